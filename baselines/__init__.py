@@ -1,0 +1,1 @@
+"""The methods that LDCA is compared with. The registry imports every file in this folder."""

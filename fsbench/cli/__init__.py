@@ -1,0 +1,27 @@
+"""The command line. Each command parses, calls and prints, and imports what is heavy only when it runs."""
+
+import sys
+
+import typer
+
+from fsbench.cli import data, methods, run
+from fsbench.errors import JobError, UsageError
+
+app = typer.Typer(
+    help="A fair, fast benchmark suite for few-shot image classification.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(run.run)
+app.command()(methods.methods)
+app.add_typer(data.app, name="data")
+
+
+def main() -> None:
+    try:
+        app(prog_name="fsbench")
+    except (UsageError, OSError, JobError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, JobError) else 2)

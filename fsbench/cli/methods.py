@@ -1,0 +1,28 @@
+"""fsbench methods"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fsbench.cli.output import show
+
+
+def methods(
+    plugin: Annotated[list[Path] | None, Option(metavar="FILE", help="A Python file that registers methods.")] = None,
+) -> None:
+    """List the methods, with their options, source and fidelity."""
+    from rich.text import Text
+
+    from fsbench.options import REQUIRED, options_of, spell
+    from fsbench.registry import entries, load_plugin
+
+    for path in plugin or []:
+        load_plugin(path)
+    for name, entry in sorted(entries().items()):
+        cls = entry.cls
+        facts = filter(None, [cls.source, f"fidelity: {cls.fidelity}", "transductive" * cls.traits.transductive])
+        options = (key if o.default is REQUIRED else f"{key}={spell(o.default)}" for key, o in options_of(cls).items())
+        summary = (cls.__doc__ or "").strip().partition("\n")[0]
+        show(Text.assemble((name, "bold"), f" ({'; '.join(facts)})"))
+        show(*(f"    {line}" for line in (summary, f"Options: {' '.join(options) or 'none'}") if line))

@@ -1,0 +1,16 @@
+"""Results on standard output."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+
+def show(*parts: "RenderableType") -> None:
+    from rich.console import Console
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:  # A file or a pipe has no edge to wrap at.
+        console.width = 10_000
+    for part in parts:
+        console.print(part)

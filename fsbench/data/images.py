@@ -1,0 +1,68 @@
+"""From any ordinary image file to the RGB pixels that the store holds."""
+
+import warnings
+from io import BytesIO
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from fsbench.data.samples import Box, Picture
+
+MAX_PIXELS = 80_000_000
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
+SUFFIXES = frozenset(
+    "jpg jpeg jpe jfif png webp tif tiff bmp gif ppm pgm pbm pnm avif jp2 "
+    # Images too, though Pillow cannot read them: they must be named, not passed over.
+    "heic heif jxl dng cr2 cr3 nef arw raf orf dcm".split()
+)
+
+
+def is_image(name: str) -> bool:
+    _, dot, suffix = name.rpartition(".")
+    return bool(dot) and suffix.lower() in SUFFIXES
+
+
+def open_image(content: bytes) -> Image.Image:
+    """Read the header only. The content decides the format, not the name."""
+    too_large = ValueError(f"more than the limit of {MAX_PIXELS:,} pixels")
+    try:
+        image = Image.open(BytesIO(content), formats=FORMATS)
+    except UnidentifiedImageError:
+        raise ValueError("not an image in a supported format" if content else "an empty file") from None
+    except Image.DecompressionBombError:
+        raise too_large from None
+    if image.width * image.height > MAX_PIXELS:
+        raise too_large
+    return image
+
+
+def decode(picture: Picture, size: int, box: Box | None = None) -> bytes:
+    """size x size RGB pixels: cropped, turned upright, then resized straight with the bilinear filter, as DN4 does."""
+    with warnings.catch_warnings(action="ignore"):  # Pillow warns of odd metadata, which changes no pixel.
+        image = picture.image()
+        image.load()
+        if box:
+            image = _crop(image, box)
+        ImageOps.exif_transpose(image, in_place=True)
+        return _to_rgb(image).resize((size, size), Image.Resampling.BILINEAR).tobytes()
+
+
+def _crop(image: Image.Image, box: Box) -> Image.Image:
+    left, top, right, bottom = (round(edge) for edge in box)
+    left, top, right, bottom = max(left, 0), max(top, 0), min(right, image.width), min(bottom, image.height)
+    if left >= right or top >= bottom:
+        raise ValueError(f"its box {box} lies outside its {image.width}x{image.height} pixels")
+    return image.crop((left, top, right, bottom))
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255, and not scale them.
+        values, white = np.asarray(image), 1 if image.mode == "F" else 65535
+        if not (values.min() >= 0 and values.max() <= white):
+            raise ValueError(f"its values lie outside 0 to {white}; save it with 8 or 16 bits")
+        image = Image.fromarray(np.rint(values * np.float32(255 / white)).astype(np.uint8))
+    if image.has_transparency_data:  # What lies under a transparent pixel is arbitrary, and often black.
+        layer = image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -1,0 +1,81 @@
+"""One model's training, fixed before it starts: the protocol fitted to the method and the data."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from fsbench import engine
+from fsbench.data.episodes import Episodes, EpisodeSpec
+from fsbench.data.identity import SPLIT_WORDS, Split
+from fsbench.data.store import Dataset
+from fsbench.protocols import Protocol
+from fsbench.registry import MethodSpec
+from fsbench.storage import digest
+
+# Apart from `test.seed`, so that testing on validation classes does not meet the episodes that chose the model.
+VALIDATION_SEED = 1_000_003
+
+
+@dataclass(frozen=True)
+class Course:
+    method: MethodSpec
+    protocol: Protocol
+    episodes: Episodes
+    validation: list[Episodes]
+    remarks: list[str]
+
+    @cached_property
+    def key(self) -> str:
+        settings, entry = self.protocol.settings, self.method.entry
+        return digest(
+            engine.VERSION,
+            [entry.name, entry.source_digest, self.method.options],
+            # Without defaults, so that a new setting leaves the old keys as they are.
+            [settings.train.model_dump(exclude_defaults=True), settings.val.model_dump(exclude_defaults=True)],
+            self.episodes.data.info.identity,
+            [episodes.spec for episodes in (self.episodes, *self.validation)],
+        )
+
+    @property
+    def images(self) -> int:
+        spec = self.episodes.spec
+        return spec.count * spec.way * (spec.shot + spec.queries)
+
+
+def plan_course(method: MethodSpec, data: Dataset, protocol: Protocol, seed: int, way: int, shot: int) -> Course:
+    """The training that a test at `way` and `shot` calls for. Tests that can share a model get equal keys."""
+    train, val, traits = protocol.settings.train, protocol.settings.val, method.entry.cls.traits
+    remarks = []
+
+    def fit_way(split: Split, wanted: int) -> int:
+        available = max(2, len(data.members(split)))
+        if available < wanted and not traits.tied_to_way:
+            remarks.append(f"{SPLIT_WORDS[split]} episodes shrank from {wanted}-way to {available}-way")
+        return way if traits.tied_to_way else min(wanted, available)
+
+    def queries_at(shot: int) -> int:
+        return (shot == 1 and train.one_shot_queries) or train.queries
+
+    usual_shot = train.shot or shot
+    own_way, own_shot = fit_way("train", train.way), shot if traits.tied_to_shot else usual_shot
+    # A method that is tied to another shape takes the steps that give it as many images as the others.
+    budget = train.steps * min(train.way, len(data.members("train"))) * (usual_shot + queries_at(usual_shot))
+    steps = round(budget / (own_way * (own_shot + queries_at(own_shot))))
+    if traits.tied_to_way or traits.tied_to_shot:
+        remarks.append(f"it is tied to its episodes' shape, and trained {own_way}-way {own_shot}-shot")
+    spec = EpisodeSpec(split="train", way=own_way, shot=own_shot, queries=queries_at(own_shot), count=steps, seed=seed)
+    episodes = Episodes(data, spec)
+    episodes.check("Add classes.", "Add images, or lower train.shot or train.queries with --set.")
+
+    validation = []
+    if val.episodes and steps:
+        val_way = fit_way("val", val.way)
+        for val_shot in sorted(set(val.shots)) if train.shot and not traits.tied_to_shot else [shot]:
+            spec = EpisodeSpec(
+                split="val", way=val_way, shot=val_shot, queries=val.queries, count=val.episodes, seed=VALIDATION_SEED
+            )
+            validation.append(Episodes(data, spec))
+            validation[-1].check(
+                "Add classes, or go without validation: --set val.episodes=0",
+                "Add images, or lower val.shots or val.queries with --set.",
+            )
+    return Course(method, protocol, episodes, validation, remarks)

@@ -1,0 +1,79 @@
+"""Count a method's correct answers, episode by episode."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fsbench.data.episodes import Episodes, EpisodeSpec
+from fsbench.engine.batches import divide, support_first
+from fsbench.engine.devices import seeded, true_float32
+from fsbench.engine.features import FeatureBank
+from fsbench.errors import JobError
+from fsbench.method import Method
+
+FEATURE_BYTES_IN_MEMORY = 1 << 29
+
+
+def evaluate(
+    method: Method,
+    sets: Sequence[Episodes],
+    device: torch.device,
+    *,
+    ks: Sequence[int] = (),
+    scratch: Path | None = None,
+    advance: Callable[[int], None] = lambda _: None,
+) -> list[NDArray[np.int64]]:
+    """Correct counts [len(ks) or 1, episodes] for each set of episodes, all from one data set.
+
+    `ks` is for a method that shares its search. Features beyond a fixed size go to a temporary file in `scratch`.
+    """
+    method.eval()
+    with true_float32(), SpooledTemporaryFile(FEATURE_BYTES_IN_MEMORY, dir=scratch) as file:
+        bank = FeatureBank(file, _images_of(sets), device)
+        bank.fill(method, sets[0].data, advance)
+        return [_count_correct(method, episodes, bank, ks, device, advance) for episodes in sets]
+
+
+def work_in(sets: Sequence[Episodes]) -> int:
+    """The total that `evaluate` reports to `advance`."""
+    return len(_images_of(sets)) + sum(episodes.spec.count * _work_in_one(episodes.spec) for episodes in sets)
+
+
+def scores_of(method: Method, support: Tensor, query: Tensor, ks: Sequence[int]) -> Tensor:
+    """[len(ks) or 1, n, way]"""
+    with torch.set_grad_enabled(method.traits.needs_test_gradients):
+        return method.score_each_k(support, query, ks) if ks else method.score(support, query)[None]
+
+
+def _count_correct(
+    method: Method,
+    episodes: Episodes,
+    bank: FeatureBank,
+    ks: Sequence[int],
+    device: torch.device,
+    advance: Callable[[int], None],
+) -> NDArray[np.int64]:
+    spec, counts = episodes.spec, []
+    with seeded(spec.seed, device):  # For a method whose scoring is random.
+        for episode in episodes.drawn:
+            support, query, labels = divide(bank.take(support_first(episode, spec.shot)), spec.way, spec.shot)
+            scores = scores_of(method, support, query, ks)
+            if not scores.isfinite().all():
+                raise JobError("its scores are not finite, so it has no accuracy. Check its weights and `score`.")
+            counts.append((scores.argmax(2) == labels).sum(1).tolist())
+            advance(_work_in_one(spec))
+    return np.array(counts).T
+
+
+def _images_of(sets: Sequence[Episodes]) -> NDArray[np.int64]:
+    return np.unique(np.concatenate([episodes.drawn.ravel() for episodes in sets]))
+
+
+def _work_in_one(spec: EpisodeSpec) -> int:
+    """In embedded images: matching about ten pairs of images costs as much as embedding one."""
+    return 1 + spec.way**2 * spec.shot * spec.queries // 10

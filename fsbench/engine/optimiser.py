@@ -1,0 +1,58 @@
+"""The protocol's optimisers and schedule, assigned by the kind of layer and never by the method."""
+
+import torch
+from torch import Tensor, nn
+
+from fsbench.protocols.schema import TrainSettings
+
+BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
+
+
+def rate_factor(settings: TrainSettings, step: int, steps: int) -> float:
+    """The share of the full learning rate at a step, counted from 0."""
+    warmup = min(1, (step + 1) / max(1, settings.warmup_steps))
+    decay = min(1, (steps - step) / max(1, settings.decay_fraction * steps))
+    halvings = step // settings.halve_every if settings.halve_every else 0
+    return warmup * decay / (1 << halvings)
+
+
+class Optimiser:
+    """Muon on convolution filters where the protocol asks for it, and AdamW on all else."""
+
+    def __init__(self, model: nn.Module, settings: TrainSettings) -> None:
+        layers = list(model.modules())
+        filters = {
+            layer.weight
+            for layer in layers
+            if settings.muon_learning_rate and isinstance(layer, nn.Conv2d) and layer.out_channels > 1
+        }
+        norms = {part for layer in layers if isinstance(layer, BATCH_NORMS) for part in layer.parameters()}
+        trained = [part for part in model.parameters() if part.requires_grad]
+        groups = [
+            {"params": [part for part in trained if part not in filters and part not in norms]},
+            {"params": [p for p in trained if p in norms], "lr": settings.norm_learning_rate or settings.learning_rate},
+        ]
+        self._optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(groups, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+        ]
+        self._matrices = {part: _as_matrix(part) for part in trained if part in filters}
+        if self._matrices and settings.muon_learning_rate:
+            matrices = list(self._matrices.values())
+            self._optimisers.append(
+                torch.optim.Muon(matrices, settings.muon_learning_rate, settings.weight_decay, momentum=0.9)
+            )
+        self._rates = [(group, group["lr"]) for each in self._optimisers for group in each.param_groups]
+
+    def step(self, factor: float) -> None:
+        for group, rate in self._rates:
+            group["lr"] = rate * factor
+        for filters, matrix in self._matrices.items():
+            matrix.grad = None if filters.grad is None else filters.grad.flatten(1)
+        for optimiser in self._optimisers:
+            optimiser.step()
+
+
+def _as_matrix(filters: Tensor) -> Tensor:
+    """A view of the same memory: torch's Muon takes only matrices."""
+    filters.data = filters.data.contiguous()
+    return filters.detach().flatten(1)

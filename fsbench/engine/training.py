@@ -1,0 +1,104 @@
+"""Train one model on episodes, and keep the state that the protocol selects."""
+
+import math
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+
+from fsbench import progress
+from fsbench.engine.batches import augment, divide, support_first, to_input
+from fsbench.engine.course import Course
+from fsbench.engine.devices import describe_environment, seeded
+from fsbench.engine.evaluation import evaluate
+from fsbench.engine.optimiser import BATCH_NORMS, Optimiser, rate_factor
+from fsbench.errors import JobError
+from fsbench.method import Method
+from fsbench.records.schema import CurvePoint, Training
+
+
+class Trainer:
+    def __init__(self, course: Course, device: torch.device) -> None:
+        self.course, self.device, self.settings = course, device, course.protocol.settings.train
+        self.method = course.method.build().to(device)
+        self.optimiser = Optimiser(self.method, self.settings)
+
+    def step(self, number: int) -> float:
+        """Learn from one episode, and return its loss."""
+        episodes, settings, spec = self.course.episodes, self.settings, self.course.episodes.spec
+        self._set_modes(number)
+        pixels = episodes.data.images(support_first(episodes.draw(number), spec.shot))
+        pixels = augment(pixels, settings.flip, settings.shift, np.random.default_rng([spec.seed, number]))
+        features = self.method.embed(to_input(pixels, self.device))
+        loss = self.method.loss(*divide(features, spec.way, spec.shot), settings.logit_scale)
+        if not math.isfinite(value := loss.item()):
+            raise JobError(f"its loss is {value} at step {number + 1}. Lower the learning rates, or check `score`.")
+        self.method.zero_grad()
+        loss.backward()
+        self.optimiser.step(rate_factor(settings, number, spec.count))
+        return value
+
+    def validate(self, scratch: Path | None) -> dict[int, float]:
+        sets = self.course.validation
+        counts = evaluate(self.method, sets, self.device, scratch=scratch) if sets else []
+        specs = (episodes.spec for episodes in sets)
+        return {s.shot: 100 * float(c.mean()) / (s.way * s.queries) for s, c in zip(specs, counts, strict=True)}
+
+    def _set_modes(self, number: int) -> None:
+        self.method.train()
+        if self.settings.freeze_norm_after is not None and number >= self.settings.freeze_norm_after:
+            for layer in self.method.modules():
+                if isinstance(layer, BATCH_NORMS):
+                    layer.eval()
+
+
+def train(
+    course: Course, device: torch.device, scratch: Path | None = None, advance: Callable[[int], None] = lambda _: None
+) -> tuple[Method, Training]:
+    start, spec, val = time.monotonic(), course.episodes.spec, course.protocol.settings.val
+    stops = {math.ceil(spec.count * (done + 1) / val.rounds) for done in range(val.rounds)}
+    curve: list[CurvePoint] = []
+    losses: list[float] = []
+    best, kept_step, kept_state = -math.inf, spec.count, None
+    with seeded(spec.seed, device), torch.enable_grad():
+        trainer = Trainer(course, device)
+        for step in range(1, spec.count + 1):
+            losses.append(trainer.step(step - 1))
+            if step in stops:
+                accuracy, seconds = trainer.validate(scratch), round(time.monotonic() - start, 2)
+                curve.append(CurvePoint(step=step, seconds=seconds, loss=fmean(losses), validation=accuracy))
+                losses.clear()
+                progress.say(_describe(curve[-1]))
+                if val.keep == "best" and accuracy and fmean(accuracy.values()) >= best:
+                    best, kept_step, kept_state = fmean(accuracy.values()), step, deepcopy(trainer.method.state_dict())
+            advance(1)
+    method = trainer.method
+    if kept_state:
+        method.load_state_dict(kept_state)
+    if not all(part.isfinite().all() for part in method.parameters()):
+        raise JobError("its weights are not finite after the last step. Lower the learning rates, or check `score`.")
+    return method, Training(
+        key=course.key,
+        protocol=course.protocol.name,
+        changes={key: value for key, value in course.protocol.changes.items() if not key.startswith("test.")},
+        settings=course.protocol.settings.model_dump(mode="json", exclude={"test"}),
+        data=course.episodes.data.info,
+        episodes=spec,
+        validation=[episodes.spec for episodes in course.validation],
+        remarks=course.remarks,
+        images=course.images,
+        parameters=sum(part.numel() for part in method.parameters()),
+        curve=curve,
+        kept_step=kept_step,
+        seconds=round(time.monotonic() - start, 2),
+        environment=describe_environment(device),
+    )
+
+
+def _describe(point: CurvePoint) -> str:
+    accuracies = "".join(f", validation {value:.1f}% at {shot}-shot" for shot, value in point.validation.items())
+    return f"  step {point.step:,}: loss {point.loss:.3f}{accuracies}"

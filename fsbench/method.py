@@ -1,0 +1,104 @@
+"""What a method is. Only `score` has no default."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fsbench.errors import UsageError
+from fsbench.nn import Conv4, image_to_class, to_descriptors
+
+Fidelity = Literal["verified", "specified", "reconstructed", "unstated"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What the harness must know of a method."""
+
+    tied_to_way: bool = False
+    """It takes an option `way`, and is trained at the test's way."""
+    tied_to_shot: bool = False
+    """It takes an option `shot`, and is trained once for each shot."""
+    transductive: bool = False
+    """A query's scores may depend on the other queries. Tables mark it."""
+    ignores_class_order: bool = True
+    """Permuting the classes permutes the scores."""
+    needs_test_gradients: bool = False
+    """`score` differentiates, even at test time."""
+
+
+class Method(nn.Module):
+    """A few-shot classifier. Its options are the typed arguments of its constructor."""
+
+    source: ClassVar[str] = ""
+    fidelity: ClassVar[Fidelity] = "unstated"
+    traits: ClassVar[Traits] = Traits()
+
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        super().__init_subclass__(**arguments)
+        # A variant of a verified method is not verified.
+        cls.source, cls.fidelity = vars(cls).get("source", ""), vars(cls).get("fidelity", "unstated")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.backbone = self.make_backbone()
+
+    def make_backbone(self) -> nn.Module:
+        return Conv4(pools=4)
+
+    def embed(self, images: Tensor) -> Tensor:
+        """images [n, 3, h, w] in [-1, 1] -> features [n, ...]. In evaluation mode, each image is treated alone."""
+        features: Tensor = self.backbone(images)
+        return features
+
+    def score(self, support: Tensor, query: Tensor) -> Tensor:
+        """Features support [way, shot, ...] and query [n, ...] -> scores [n, way], highest for the predicted class."""
+        raise NotImplementedError(f"{type(self).__name__} must define score(support, query).")
+
+    def score_each_k(self, support: Tensor, query: Tensor, ks: Sequence[int]) -> Tensor:
+        """Scores [len(ks), n, way] from one search. Without it, the method is built and tested once for each k."""
+        raise NotImplementedError(f"{type(self).__name__} does not define score_each_k(support, query, ks).")
+
+    @property
+    def shares_search(self) -> bool:
+        """Whether `score_each_k` speaks for `score`. An inherited one does not, once `score` is overridden."""
+        owner = next(cls for cls in type(self).__mro__ if vars(cls).keys() & {"score", "score_each_k"})
+        return owner is not Method and "score_each_k" in vars(owner)
+
+    def loss(self, support: Tensor, query: Tensor, labels: Tensor, logit_scale: float | None) -> Tensor:
+        """One episode's training loss. The protocol's logit scale is for scores that are sums of cosines."""
+        return F.cross_entropy(self.score(support, query), labels)
+
+    @classmethod
+    def adopt_weights(cls, state: Mapping[str, Tensor]) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
+        """Options and a state dict for a checkpoint that the authors' code wrote, or None if it is not one."""
+        return None
+
+
+class LocalDescriptorMethod(Method):
+    """Matches each of a query's m local descriptors with its k nearest in each class. Features are [n, m, d]."""
+
+    def __init__(self, k: int = 1) -> None:
+        if k < 1:
+            raise UsageError(f"k must be at least 1, not {k}.")
+        super().__init__()
+        self.k = k
+
+    def make_backbone(self) -> nn.Module:
+        return Conv4(pools=2)
+
+    def embed(self, images: Tensor) -> Tensor:
+        return to_descriptors(self.backbone(images))
+
+    def score(self, support: Tensor, query: Tensor) -> Tensor:
+        return self.score_each_k(support, query, [self.k])[0]
+
+    def score_each_k(self, support: Tensor, query: Tensor, ks: Sequence[int]) -> Tensor:
+        return image_to_class(query, support.flatten(1, 2), ks)
+
+    def loss(self, support: Tensor, query: Tensor, labels: Tensor, logit_scale: float | None) -> Tensor:
+        scores = self.score(support, query)
+        terms = query.shape[1] * self.k
+        return F.cross_entropy(scores if logit_scale is None else logit_scale / terms * scores, labels)

@@ -1,0 +1,26 @@
+"""Local descriptors, and the image-to-class score on them."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from fsbench.nn.search import nearest
+
+
+def unit_length(vectors: Tensor) -> Tensor:
+    """Scale the last dimension to length 1. A zero vector stays zero."""
+    return vectors * (vectors * vectors).sum(-1, keepdim=True).clamp_min(1e-24).rsqrt()
+
+
+def to_descriptors(maps: Tensor) -> Tensor:
+    """maps [n, d, h, w] -> descriptors [n, h * w, d] of unit length."""
+    return unit_length(maps.flatten(2).mT)
+
+
+def image_to_class(images: Tensor, classes: Tensor, ks: Sequence[int]) -> Tensor:
+    """For each k, the sum over an image's descriptors of their k largest dot products with a class's.
+
+    images [n, m, d], classes [way, s, d] -> [len(ks), n, way], from one search
+    """
+    by_rank = nearest(images, classes, max(ks)).permute(3, 0, 2, 1).sum(-1)
+    return by_rank.cumsum(0)[[k - 1 for k in ks]]

@@ -1,0 +1,48 @@
+"""Linear layers on an adaptively pooled map, without building that map.
+
+Average pooling is a matrix on each axis, so it folds into the layer that follows. Where the pooling enlarges the map
+(21 to 64 in LDCA), that is several times less work for the same values.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def pooled_patches(maps: Tensor, size: int, patch: int, layer: nn.Linear) -> Tensor:
+    """`layer` on each flattened patch of adaptive_avg_pool2d(maps, size): [n, c, h, w] -> [n, patches, outputs]."""
+    rows, row_weights = _patch_windows(maps.shape[2], size, patch)
+    columns, column_weights = _patch_windows(maps.shape[3], size, patch)
+    kernel = layer.weight.view(-1, patch, patch).mT @ row_weights.flatten(0, 1).mT.to(maps)
+    kernel = (kernel.mT @ column_weights.flatten(0, 1).mT.to(maps)).view(
+        layer.out_features, maps.shape[1], *rows.shape, *columns.shape
+    )
+    windows = maps.index_select(2, rows.flatten().to(maps.device)).index_select(3, columns.flatten().to(maps.device))
+    windows = windows.view(*maps.shape[:2], *rows.shape, *columns.shape)
+    return torch.einsum("ncaibj,ocaibj->nabo", windows, kernel).flatten(1, 2) + layer.bias
+
+
+def pooled_convolution(maps: Tensor, size: int, layer: nn.Conv2d) -> Tensor:
+    """A 3x3 `layer` to one channel, with padding 1, on adaptive_avg_pool2d(maps, size): -> [n, 1, size, size]."""
+
+    def shifted(length: int) -> Tensor:
+        return F.pad(_pooling_matrix(length, size), (0, 0, 1, 1)).unfold(0, size, 1).to(maps)
+
+    taps = torch.einsum("nchw,cuv->nuvhw", maps, layer.weight[0])
+    across = torch.einsum("nuvhw,vwx->nuhx", taps, shifted(maps.shape[3]))
+    assert layer.bias is not None
+    return torch.einsum("nuhx,uhy->nyx", across, shifted(maps.shape[2]))[:, None] + layer.bias
+
+
+def _pooling_matrix(length: int, size: int) -> Tensor:
+    """[size, length]: the weight of each input position in each output position."""
+    return F.adaptive_avg_pool1d(torch.eye(length, dtype=torch.float64), size).mT
+
+
+def _patch_windows(length: int, size: int, patch: int) -> tuple[Tensor, Tensor]:
+    """Along one axis, the input positions that each patch sees [patches, span], and their weights [..., patch]."""
+    weights = _pooling_matrix(length, size).unfold(0, patch, patch)
+    seen = weights.sum(2) > 0
+    span = int(seen.sum(1).max())
+    positions = seen.int().argmax(1).clamp_max(length - span)[:, None] + torch.arange(span)
+    return positions, weights.gather(1, positions[..., None].expand(-1, -1, patch))

@@ -1,0 +1,1 @@
+"""The stored result of each cell, and statistics on it."""

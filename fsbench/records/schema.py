@@ -1,0 +1,103 @@
+"""The record format. Stored records must open in every later release: a change here needs a new version."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Self
+
+from pydantic import JsonValue, model_validator
+
+from fsbench.data.episodes import EpisodeSpec
+from fsbench.data.identity import DataInfo
+from fsbench.records.statistics import mean_and_ci95
+from fsbench.storage import Model, Versioned, write_whole
+
+
+class MethodInfo(Model):
+    name: str
+    label: str
+    options: dict[str, JsonValue]
+    """Every option as in training, k included."""
+    source_digest: str
+    fidelity: str
+    transductive: bool
+
+
+class CurvePoint(Model):
+    step: int
+    seconds: float
+    loss: float
+    """The mean training loss since the last point."""
+    validation: dict[int, float]
+    """Accuracy in percent, by shot."""
+
+
+class Training(Model):
+    key: str
+    protocol: str
+    changes: dict[str, JsonValue]
+    settings: dict[str, JsonValue]
+    data: DataInfo
+    episodes: EpisodeSpec
+    """As drawn: the way may have shrunk, and the seed is the training's."""
+    validation: list[EpisodeSpec]
+    remarks: list[str]
+    images: int
+    parameters: int
+    curve: list[CurvePoint]
+    kept_step: int
+    seconds: float
+    environment: dict[str, str]
+
+
+class Finding(Model):
+    """Something that a test shares with training, or that could not be checked."""
+
+    kind: str
+    summary: str
+    items: list[str]
+
+
+class Cell(Model):
+    """What was tested, and how."""
+
+    method: MethodInfo
+    training: Training | None
+    """None for weights that other code trained."""
+    weights_digest: str
+    protocol: str
+    changes: dict[str, JsonValue]
+    test_data: DataInfo
+    episodes: EpisodeSpec
+    k: int | None
+    findings: list[Finding]
+
+
+class Record(Versioned):
+    key: str
+    cell: Cell
+    weights_file: str
+    episodes_digest: str
+    correct: list[int]
+    seconds: float
+    """Of the whole pass that tested this cell, with the other shots and ks that shared it."""
+    environment: dict[str, str]
+    created: datetime
+
+    @model_validator(mode="after")
+    def _counts_fit_episodes(self) -> Self:
+        spec = self.cell.episodes
+        if len(self.correct) != spec.count or not all(0 <= n <= spec.way * spec.queries for n in self.correct):
+            raise ValueError("the counts do not fit the episodes")
+        return self
+
+    def accuracy(self) -> tuple[float, float]:
+        """The mean and its 95% half-width, in percent."""
+        spec = self.cell.episodes
+        return mean_and_ci95([100 * count / (spec.way * spec.queries) for count in self.correct])
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls.parse(path.read_bytes(), path)
+
+    def write(self, path: Path) -> None:
+        write_whole(path, self.model_dump_json().encode() + b"\n")

@@ -1,0 +1,1 @@
+"""What is shown of records. It needs neither images nor torch."""

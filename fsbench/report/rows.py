@@ -1,0 +1,32 @@
+"""A record as one flat row, for JSON and data frames."""
+
+from typing import Any
+
+from fsbench.records.schema import Record
+
+
+def cell_row(record: Record) -> dict[str, Any]:
+    cell, training = record.cell, record.cell.training
+    accuracy, ci95 = record.accuracy()
+    return {
+        "method": cell.method.label,
+        "dataset": training and training.data.identity.name,
+        "test_on": cell.test_data.identity.name,
+        "way": cell.episodes.way,
+        "shot": cell.episodes.shot,
+        "k": cell.k,
+        "seed": training and training.episodes.seed,
+        "protocol": cell.protocol,
+        "episodes": cell.episodes.count,
+        "accuracy": accuracy,
+        "ci95": ci95,
+        "train_k": cell.method.options.get("k"),
+        "split": cell.episodes.split,
+        "settings": spell_changes(cell.changes),
+        "synthetic": cell.test_data.synthetic or bool(training and training.data.synthetic),
+        "findings": " ".join(finding.summary for finding in cell.findings),
+    }
+
+
+def spell_changes(changes: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in changes.items())

@@ -1,0 +1,58 @@
+"""A request becomes jobs, and jobs become records."""
+
+import os
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from fsbench import progress
+from fsbench.runner.request import Request
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from fsbench.runner.job import Job, Result
+
+Place = str | PathLike[str]
+
+
+def run(
+    methods: str | Iterable[str] = (),
+    dataset: Place | None = None,
+    *,
+    shots: int | Iterable[int] | None = None,
+    way: int | None = None,
+    k: int | Iterable[int] = (),
+    test_on: Place | Iterable[Place] = (),
+    seeds: int | Iterable[int] | None = None,
+    protocol: Place = "fast",
+    settings: Mapping[str, Any] | None = None,
+    plugins: Place | Iterable[Place] = (),
+    weights: Place | None = None,
+    device: str = "auto",
+    out: Place = "runs",
+    quiet: bool = False,
+) -> "DataFrame":
+    """Train what is missing, test it, and return one row a cell. The arguments are those of `fsbench run`.
+
+    The defaults are 5-way, 1-shot and 5-shot, and seed 0. `settings` is `--set`: {"train.steps": 500}.
+    """
+    request = Request.of(**{name: value for name, value in locals().items() if name != "quiet"})
+    with progress.silenced(quiet):
+        rows = [result.row() for result in execute(plan(request))]
+    import pandas
+
+    return pandas.DataFrame(rows).astype({"k": "Int64", "train_k": "Int64", "seed": "Int64"})
+
+
+def plan(request: Request) -> "list[Job]":
+    """The request's jobs, with every check that can be made before training."""
+    # Huge pages spare each step most of its page faults. torch reads this once, at its first allocation.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    from fsbench.runner.planning import plan_jobs
+
+    return plan_jobs(request)
+
+
+def execute(jobs: "list[Job]") -> "list[Result]":
+    return [result for job in jobs for result in job.run()]

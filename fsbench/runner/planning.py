@@ -1,0 +1,92 @@
+"""From a request to checked jobs."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from fsbench import progress
+from fsbench.data.catalog import open_dataset
+from fsbench.data.episodes import Episodes, EpisodeSpec
+from fsbench.data.store import Dataset
+from fsbench.engine.checkpoints import Checkpoint, read_checkpoint
+from fsbench.engine.course import plan_course
+from fsbench.engine.devices import choose_device
+from fsbench.errors import UsageError
+from fsbench.protocols import Protocol, load_protocol
+from fsbench.registry import MethodSpec, entries, load_plugin, parse_method
+from fsbench.runner.job import Job, Setup
+from fsbench.runner.request import Request
+
+
+def plan_jobs(request: Request) -> list[Job]:
+    # The cheap checks come first: preparing the data may take minutes.
+    protocol, device = load_protocol(request.protocol, request.settings), choose_device(request.device)
+    for plugin in request.plugins:
+        load_plugin(plugin)
+    given = _given_checkpoint(request) if request.weights else None
+    methods = [] if given else list(_methods_by_shot(request))
+
+    data = {name: open_dataset(name) for name in dict.fromkeys([*request.test_on, request.dataset])}
+    tested = [data[name] for name in request.test_on or [request.dataset]]
+    tests = [_test_episodes(each, shot, request, protocol) for each in tested for shot in request.shots]
+    setup = Setup(protocol, device, request.out, request.k)
+
+    jobs: dict[str, Job] = {}
+    if given:
+        _check_sizes(given.header.preprocessing.image_size if given.header else None, tested)
+        jobs[given.digest] = Job(given, setup, tests)
+    for seed, (method, shot) in product(request.seeds, methods):
+        _check_sizes(data[request.dataset].info.identity.image_size, tested)
+        course = plan_course(method, data[request.dataset], protocol, seed, request.way, shot)
+        job = jobs.setdefault(course.key, Job(course, setup, []))
+        job.tests += [test for test in tests if test.spec.shot == shot and test not in job.tests]
+    for job in jobs.values():
+        job.check()
+    if request.k and all(job.method.k is None for job in jobs.values()):
+        progress.say("None of these methods has a k, so --k changes nothing.")
+    return list(jobs.values())
+
+
+def _methods_by_shot(request: Request) -> Iterator[tuple[MethodSpec, int]]:
+    for text, shot in product(request.methods, request.shots):
+        name, options = parse_method(text)
+        yield MethodSpec.of(name, options | _tied_options(name, request.way, shot)), shot
+
+
+def _tied_options(name: str, way: int, shot: int) -> dict[str, int]:
+    if name not in entries():
+        return {}
+    traits = entries()[name].cls.traits
+    return ({"way": way} if traits.tied_to_way else {}) | ({"shot": shot} if traits.tied_to_shot else {})
+
+
+def _given_checkpoint(request: Request) -> Checkpoint:
+    assert request.weights
+    checkpoint = read_checkpoint(request.weights)
+    stored = checkpoint.method
+    for name, options in map(parse_method, request.methods):
+        if name != stored.entry.name or MethodSpec.of(name, {**stored.options, **options}) != stored:
+            raise UsageError(f"{request.weights} holds {stored.label}. Leave out --methods; --k tests another k.")
+    for shot in request.shots:
+        for option, value in _tied_options(stored.entry.name, request.way, shot).items():
+            if stored.options[option] != value:
+                raise UsageError(f"{request.weights} is tied to {stored.options[option]}-{option}. Test it only so.")
+    return checkpoint
+
+
+def _test_episodes(data: Dataset, shot: int, request: Request, protocol: Protocol) -> Episodes:
+    test = protocol.settings.test
+    spec = EpisodeSpec(
+        split=test.split, way=request.way, shot=shot, queries=test.queries, count=test.episodes, seed=test.seed
+    )
+    episodes = Episodes(data, spec)
+    episodes.check("Lower --way.", "Add images, lower --shots, or --set test.queries=N.")
+    return episodes
+
+
+def _check_sizes(trained_at: int | None, tested: list[Dataset]) -> None:
+    for data in tested:
+        if trained_at and (size := data.info.identity.image_size) != trained_at:
+            raise UsageError(
+                f"The model is for images of {trained_at} pixels, but {data.name} is prepared at {size}. "
+                f"Add it again with --size {trained_at}."
+            )
