@@ -41,7 +41,7 @@ class MADN4(fsbench.LocalDescriptorMethod):
         for block, attention in zip(self.backbone.children(), self.attention, strict=True):
             maps, gate = attention(block(maps if gate is None else maps * gate))
         assert gate is not None
-        weights = gate.flatten(2).mT
+        weights: Tensor = gate.flatten(2).mT
         return to_descriptors(maps) * (weights / weights.mean(1, keepdim=True))
 
     def score_each_k(self, support: Tensor, query: Tensor, ks: Sequence[int]) -> Tensor:

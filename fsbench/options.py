@@ -4,7 +4,6 @@ import inspect
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
 from typing import Any, NamedTuple, get_type_hints
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
@@ -19,7 +18,6 @@ class Option(NamedTuple):
     default: Any
 
 
-@cache
 def options_of(cls: type) -> dict[str, Option]:
     """A constructor that takes **options also has those of its base."""
     found: dict[str, Option] = {}

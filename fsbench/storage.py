@@ -1,4 +1,4 @@
-"""What every stored format shares: strict models, a format version, digests, and writes that finish or leave nothing."""
+"""What every stored format shares: strict models, a format version, digests and whole writes."""
 
 import hashlib
 import json

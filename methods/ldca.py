@@ -25,8 +25,8 @@ class Context(nn.Module):
         self.transformer = nn.Sequential(*blocks, nn.LayerNorm(WIDTH))
 
     def forward(self, maps: Tensor) -> Tensor:
-        tokens: Tensor = self.transformer(pooled_patches(maps, self.pool, PATCH, self.patches) + self.positions)
-        return tokens.unflatten(1, (self.side, self.side))
+        tokens = self.transformer(pooled_patches(maps, self.pool, PATCH, self.patches) + self.positions)
+        return torch.unflatten(tokens, 1, (self.side, self.side))
 
 
 @fsbench.register("ldca")

@@ -36,8 +36,9 @@ def run(
     """Train what is missing, test, and print the table."""
     from fsbench import runner
     from fsbench.report.terminal import render
+    from fsbench.runner.request import Request
 
-    request = runner.Request.of(
+    request = Request.of(
         methods=methods,
         dataset=dataset,
         shots=shots,

@@ -8,13 +8,14 @@ from fsbench.data import glyphs, store
 from fsbench.data.layouts import read_samples
 from fsbench.data.prepare import prepare
 from fsbench.data.sources import fingerprint, list_files
-from fsbench.data.splits import KNOWN, arrange
+from fsbench.data.splits import arrange
+from fsbench.data.splits.known import KNOWN
 from fsbench.errors import UsageError, unknown
 
 IMAGE_SIZE = 84
 
 
-def add(name: str, source: Path, *, note: str | None = None) -> store.Dataset:
+def add(name: str, source: Path, *, size: int = IMAGE_SIZE, note: str | None = None) -> store.Dataset:
     """Prepare a folder or an archive under `name`, in place of any earlier copy."""
     if not re.fullmatch(r"\w[\w.-]{0,63}", name) or name == glyphs.NAME:
         raise UsageError(f"'{name}' cannot name your data set. Use letters, digits and _ . - only, and not 'glyphs'.")
@@ -24,7 +25,7 @@ def add(name: str, source: Path, *, note: str | None = None) -> store.Dataset:
     with store.new_copy(_folder(name)) as copy, TemporaryDirectory(dir=copy) as scratch:
         origin = store.Origin(path=str(source), fingerprint=fingerprint(source))
         samples = read_samples(list_files(source, Path(scratch)), Path(scratch))
-        return prepare(arrange(name, samples), copy, size=IMAGE_SIZE, crop=False, note=note, origin=origin)
+        return prepare(arrange(name, samples), copy, size=size, crop=False, note=note, origin=origin)
 
 
 def open_dataset(name: str) -> store.Dataset:

@@ -10,11 +10,25 @@ from fsbench.data.samples import Box, Picture
 
 MAX_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
-SUFFIXES = frozenset(
-    "jpg jpeg jpe jfif png webp tif tiff bmp gif ppm pgm pbm pnm avif jp2 "
-    # Images too, though Pillow cannot read them: they must be named, not passed over.
-    "heic heif jxl dng cr2 cr3 nef arw raf orf dcm".split()
-)
+SUFFIXES = {
+    "jpg",
+    "jpeg",
+    "jpe",
+    "jfif",
+    "png",
+    "webp",
+    "tif",
+    "tiff",
+    "bmp",
+    "gif",
+    "ppm",
+    "pgm",
+    "pbm",
+    "avif",
+    "jp2",
+}
+# Images too, though Pillow cannot read them: they must be named, not passed over.
+SUFFIXES |= {"heic", "heif", "jxl", "dng", "cr2", "cr3", "nef", "arw", "raf", "orf", "dcm"}
 
 
 def is_image(name: str) -> bool:

@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Iterator
 from io import BufferedReader
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from PIL import Image
 
@@ -115,7 +115,7 @@ def _tar_members(source: Path, spool: Path) -> Iterator[tuple[str, Blob]]:
             plain = spool
             archive.fileobj.seek(0)
             with spool.open("wb") as file:
-                shutil.copyfileobj(archive.fileobj, file, 1 << 20)
+                shutil.copyfileobj(cast(BufferedReader, archive.fileobj), file, 1 << 20)
     with tarfile.open(plain, "r:") as archive:
         members = {posixpath.normpath(member.name): member for member in archive}
         # tarfile takes a cut between two members for the end.

@@ -119,7 +119,7 @@ def _read_foreign(path: Path) -> Checkpoint:
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, OSError, ValueError) as error:
         raise UsageError(f"{path} is not a whole checkpoint of plain tensors, so it was not opened.") from error
     state = content.get("state_dict", content) if isinstance(content, dict) else None
-    is_state = isinstance(state, dict) and all(isinstance(part, Tensor) for part in state.values())
+    is_state = isinstance(state, dict) and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in state.items())
     return _adopt(path, state if state and is_state else {})
 
 

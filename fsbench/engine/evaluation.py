@@ -33,7 +33,7 @@ def evaluate(
     `ks` is for a method that shares its search. Features beyond a fixed size go to a temporary file in `scratch`.
     """
     method.eval()
-    with true_float32(), SpooledTemporaryFile(FEATURE_BYTES_IN_MEMORY, dir=scratch) as file:
+    with true_float32(), SpooledTemporaryFile(FEATURE_BYTES_IN_MEMORY, dir=str(scratch) if scratch else None) as file:
         bank = FeatureBank(file, _images_of(sets), device)
         bank.fill(method, sets[0].data, advance)
         return [_count_correct(method, episodes, bank, ks, device, advance) for episodes in sets]

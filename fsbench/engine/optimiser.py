@@ -1,5 +1,7 @@
 """The protocol's optimisers and schedule, assigned by the kind of layer and never by the method."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -28,7 +30,7 @@ class Optimiser:
         }
         norms = {part for layer in layers if isinstance(layer, BATCH_NORMS) for part in layer.parameters()}
         trained = [part for part in model.parameters() if part.requires_grad]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [part for part in trained if part not in filters and part not in norms]},
             {"params": [p for p in trained if p in norms], "lr": settings.norm_learning_rate or settings.learning_rate},
         ]

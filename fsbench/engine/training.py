@@ -91,7 +91,7 @@ def train(
         validation=[episodes.spec for episodes in course.validation],
         remarks=course.remarks,
         images=course.images,
-        parameters=sum(part.numel() for part in method.parameters()),
+        parameters=_count_parameters(method),
         curve=curve,
         kept_step=kept_step,
         seconds=round(time.monotonic() - start, 2),
@@ -99,6 +99,15 @@ def train(
     )
 
 
+def _count_parameters(method: Method) -> int:
+    """Without a default backbone that the method never used, because its `embed` has a network of its own."""
+    parts = set(method.parameters())
+    backbone = set(method.backbone.parameters())
+    if any(part.grad is not None for part in parts) and all(p.requires_grad and p.grad is None for p in backbone):
+        parts -= backbone
+    return sum(part.numel() for part in parts)
+
+
 def _describe(point: CurvePoint) -> str:
-    accuracies = "".join(f", validation {value:.1f}% at {shot}-shot" for shot, value in point.validation.items())
-    return f"  step {point.step:,}: loss {point.loss:.3f}{accuracies}"
+    accuracies = ", ".join(f"{value:.1f}% at {shot}-shot" for shot, value in point.validation.items())
+    return f"  step {point.step:,}: loss {point.loss:.3f}" + (f"; validation {accuracies}" if accuracies else "")

@@ -24,7 +24,8 @@ class ConvBlock(nn.Module):
 
     def _with_stored_statistics(self, maps: Tensor) -> Tensor:
         norm = self.norm
-        assert norm.running_mean is not None and norm.running_var is not None
+        assert norm.running_mean is not None
+        assert norm.running_var is not None
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
         weight = self.conv.weight * scale[:, None, None, None]
         return F.conv2d(maps, weight, norm.bias - norm.running_mean * scale, padding=1)

@@ -46,7 +46,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _flatten(document: Mapping[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for section, content in document.items():
         inside = isinstance(content, dict)
         flat |= {f"{section}.{key}": value for key, value in content.items()} if inside else {section: content}

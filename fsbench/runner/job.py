@@ -14,6 +14,7 @@ import torch
 
 from fsbench import engine, progress
 from fsbench.data.episodes import Episodes
+from fsbench.data.identity import Split
 from fsbench.engine.checkpoints import Checkpoint, describe_method, read_checkpoint, write_checkpoint
 from fsbench.engine.course import Course
 from fsbench.engine.devices import describe_environment
@@ -133,7 +134,9 @@ class Job:
         scratch = self._scratch()
         with progress.track(f"Training {self.title}", course.episodes.spec.count) as advance:
             method, training = train(course, self.setup.device, scratch, advance)
-        seen = {entry.name: entry.split for entry in course.episodes.data.classes if entry.split != "test"}
+        seen: dict[str, Split] = {
+            entry.name: entry.split for entry in course.episodes.data.classes if entry.split != "test"
+        }
         write_checkpoint(self.weights, self.method, method, training, seen)
 
     def _test_unless_stored(self, checkpoint: Checkpoint) -> list[Result]:
@@ -172,7 +175,7 @@ class Job:
             ).write(slot.path)
 
     def _slots(self, checkpoint: Checkpoint) -> Iterator[Slot]:
-        training, protocol = checkpoint.header and checkpoint.header.training, self.setup.protocol
+        training, protocol = checkpoint.header.training if checkpoint.header else None, self.setup.protocol
         trains = isinstance(self.model, Course)
         for test in self.tests:
             for k in self.ks:

@@ -1,0 +1,71 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import torch
+from hypothesis import settings
+
+from fsbench import registry
+from fsbench.cli import main
+from fsbench.data import catalog, glyphs
+from tests.helpers import encoded, write_files
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def base_home(tmp_path_factory):
+    """A store that holds `tiny`: 40 classes of 20 glyphs, at 24 pixels."""
+    home, source = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("tiny")
+    samples = [sample for sample in glyphs.collect().samples[: 40 * 40] if sample.picture.number < 20]
+    write_files(source, {f"{sample.name}.png": encoded(sample.picture.image().reduce(4)) for sample in samples})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FSBENCH_HOME", str(home))
+        catalog.add("tiny", source, size=24)
+    return home
+
+
+@pytest.fixture(autouse=True)
+def isolated(base_home, tmp_path, monkeypatch):
+    """Each test has its own store, working folder and registry, and can download nothing."""
+    monkeypatch.setenv("FSBENCH_HOME", str(shutil.copytree(base_home, tmp_path / "home")))
+    monkeypatch.setenv("FSBENCH_OFFLINE", "1")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "_entries", dict(registry.entries()))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def tiny():
+    return catalog.open_dataset("tiny")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """The folder of real data and weights, which the repository may not hold: see docs/architecture.md."""
+    if not os.environ.get("FSBENCH_REFERENCE"):
+        pytest.skip("FSBENCH_REFERENCE is not set")
+    return Path(os.environ["FSBENCH_REFERENCE"])
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    def call(line, *more):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["fsbench", *line.split(), *map(str, more)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return call

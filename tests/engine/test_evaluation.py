@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+import torch
+
+import fsbench
+from fsbench.data.episodes import Episodes, EpisodeSpec
+from fsbench.engine import evaluation
+from tests import plain
+from tests.helpers import quick_run
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def sets(tiny):
+    return [Episodes(tiny, EpisodeSpec(split="test", way=4, shot=s, queries=5, count=15, seed=0)) for s in (1, 3)]
+
+
+@pytest.mark.parametrize("memory", [1 << 29, 1000])
+def test_counts_equal_the_plain_test_in_memory_and_on_disk(tiny, sets, monkeypatch, memory):
+    method = fsbench.load(quick_run(shots=1, settings={"train.steps": 30}).weights.item())
+    backbone = plain.copy_of(method.backbone).eval()
+
+    def plain_count(episode, shot, k):
+        pixels = np.concatenate([tiny.images(part.ravel()) for part in (episode[:, :shot], episode[:, shot:])])
+        images = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255 * 2 - 1
+        return (plain.dn4_scores(backbone, images, 4, shot, k).argmax(1) == torch.arange(20) // 5).sum().item()
+
+    monkeypatch.setattr(evaluation, "FEATURE_BYTES_IN_MEMORY", memory)
+    for episodes, counts in zip(sets, evaluation.evaluate(method, sets, CPU, ks=[1, 3]), strict=True):
+        assert counts.tolist() == [[plain_count(e, episodes.spec.shot, k) for e in episodes.drawn] for k in (1, 3)]
+
+
+def test_each_image_is_embedded_once_in_true_float32(sets):
+    torch.backends.cudnn.conv.fp32_precision = "tf32"  # As torch starts.
+    method, batches, work = fsbench.create_method("dn4"), [], []
+    method.backbone.register_forward_hook(
+        lambda _, inputs, output: batches.append((len(output), torch.backends.cudnn.conv.fp32_precision))
+    )
+    evaluation.evaluate(method, sets, CPU, advance=work.append)
+    assert sum(size for size, _ in batches) == len({n for episodes in sets for n in episodes.drawn.flat})
+    assert {precision for _, precision in batches} == {"ieee"}
+    assert torch.backends.cudnn.conv.fp32_precision == "tf32"
+    assert sum(work) == evaluation.work_in(sets)
+
+
+def test_nan_weights_give_an_error_and_no_accuracy(sets):
+    method = fsbench.create_method("dn4")
+    method.backbone[2].conv.weight.data[0, 0, 0, 0] = torch.nan
+    with pytest.raises(fsbench.JobError, match="not finite"):
+        evaluation.evaluate(method, sets, CPU)

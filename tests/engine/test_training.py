@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+import torch
+
+import fsbench
+from fsbench.engine import training
+from fsbench.engine.batches import augment
+from fsbench.engine.course import plan_course
+from fsbench.engine.optimiser import rate_factor
+from fsbench.protocols import load_protocol
+from fsbench.registry import MethodSpec
+from tests.helpers import QUICK
+
+CPU = torch.device("cpu")
+
+
+def course(data, protocol="smoke", method="dn4", shot=1, settings=QUICK, **options):
+    return plan_course(MethodSpec.of(method, options), data, load_protocol(protocol, settings), 0, 5, shot)
+
+
+def test_paper_trains_one_model_a_shot_as_published(tiny):
+    for shot, queries in [(1, 15), (5, 10)]:
+        planned = course(tiny, "paper", shot=shot, settings={})
+        spec = planned.episodes.spec
+        assert (spec.count, spec.way, spec.shot, spec.queries) == (300_000, 5, shot, queries)
+        assert [episodes.spec.shot for episodes in planned.validation] == [shot]
+    settings = planned.protocol.settings.train
+    assert [rate_factor(settings, step, 300_000) for step in (0, 99_999, 100_000, 299_999)] == [1, 1, 0.5, 0.25]
+
+
+def test_fast_has_one_model_and_warms_up_then_decays(tiny):
+    assert course(tiny, "fast", shot=1).key == course(tiny, "fast", shot=5).key
+    settings = load_protocol("fast", {}).settings.train
+    factors = [rate_factor(settings, step, 1000) for step in (0, 19, 300, 650, 999)]
+    assert factors == pytest.approx([1 / 20, 1, 1, 0.5, 1 / 700])
+
+
+def test_episodes_shrink_to_the_classes_and_say_so(tiny):
+    planned = course(tiny, settings=QUICK | {"train.way": 99, "val.way": 9})
+    assert (planned.episodes.spec.way, planned.validation[0].spec.way, planned.episodes.spec.count) == (26, 6, 3)
+    assert planned.remarks == [
+        "training episodes shrank from 99-way to 26-way",
+        "validation episodes shrank from 9-way to 6-way",
+    ]
+
+
+@pytest.mark.parametrize(("keep", "step"), [("best", 4), ("last", 6)])
+def test_the_selected_state_is_the_one_kept(tiny, monkeypatch, keep, step):
+    states, accuracies = [], iter([50.0, 70.0, 60.0])
+
+    def validate(trainer, scratch):
+        states.append(trainer.method.backbone[0].conv.weight.clone())
+        return {1: next(accuracies)}
+
+    monkeypatch.setattr(training.Trainer, "validate", validate)
+    settings = QUICK | {"train.steps": 6, "val.rounds": 3, "val.keep": keep}
+    method, summary = training.train(course(tiny, settings=settings), CPU)
+    assert ([point.step for point in summary.curve], summary.kept_step) == ([2, 4, 6], step)
+    assert [torch.equal(method.backbone[0].conv.weight, state) for state in states] == [s == step for s in (2, 4, 6)]
+
+
+def test_training_never_reads_a_test_image(tiny, monkeypatch):
+    read, images = set(), tiny.images
+    monkeypatch.setattr(tiny, "images", lambda numbers: read.update(numbers.tolist()) or images(numbers))
+    training.train(course(tiny, settings=QUICK | {"train.steps": 20}), CPU)
+    touched = {split for split in ("train", "val", "test") if any(read & {*r} for r in tiny.members(split).values())}
+    assert touched == {"train", "val"}
+
+
+def test_validation_leaves_training_and_the_callers_random_state_alone(tiny):
+    before = torch.get_rng_state()
+    often, never = (
+        training.train(course(tiny, method="ldca", settings=QUICK | change, dropout=0.1), CPU)[0].state_dict()
+        for change in ({"val.rounds": 3}, {"val.episodes": 0})
+    )
+    torch.testing.assert_close(often, never, atol=0, rtol=0)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_freezing_stops_only_the_statistics(tiny):
+    trainer = training.Trainer(course(tiny, method="ldca", settings=QUICK | {"train.freeze_norm_after": 1}), CPU)
+    norm = trainer.method.backbone[0].norm
+    trainer.step(0)
+    mean, weight = norm.running_mean.clone(), norm.weight.clone()
+    trainer.step(1)
+    assert mean.any()
+    assert torch.equal(norm.running_mean, mean)
+    assert not torch.equal(norm.weight, weight)
+    assert trainer.method.context.transformer[0].dropout.training
+
+
+@pytest.mark.parametrize("protocol", ["fast", "paper"])
+def test_every_parameter_is_trained(tiny, protocol):
+    trainer = training.Trainer(course(tiny, protocol, "ldca", settings=QUICK | {"train.weight_decay": 0}), CPU)
+    before = {name: part.clone() for name, part in trainer.method.named_parameters()}
+    trainer.step(0)
+    assert [name for name, part in trainer.method.named_parameters() if torch.equal(part, before[name])] == []
+
+
+def test_an_unused_default_backbone_is_not_counted(tiny):
+    @fsbench.register("linear")
+    class Linear(fsbench.Method):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(24 * 24 * 3, 2, bias=False)
+
+        def embed(self, images):
+            return self.layer(images.flatten(1))
+
+        def score(self, support, query):
+            return query @ support.mean(1).T
+
+    assert training.train(course(tiny, method="linear"), CPU)[1].parameters == 24 * 24 * 3 * 2
+
+
+def test_augmentation_makes_each_shift_and_flip_and_nothing_else():
+    pixels = np.zeros((400, 9, 9, 3), np.uint8)
+    pixels[:, 4, 2] = 255
+    rng = np.random.default_rng(0)
+    places = {tuple(place) for place in np.argwhere(augment(pixels, True, 1, rng)[..., 0])[:, 1:].tolist()}
+    assert places == {(row, column) for row in (3, 4, 5) for column in (1, 2, 3, 5, 6, 7)}
+    assert np.array_equal(augment(pixels, False, 0, rng), pixels)

@@ -1,0 +1,150 @@
+"""Each method against its definition, written out the slow way."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import fsbench
+from fsbench import create_method
+from fsbench.engine.batches import to_input
+from tests import plain
+from tests.helpers import quick_run, random_episode
+
+
+def unit_episode(way=3, shot=2, queries=4):
+    features = F.normalize(torch.rand(way * shot + queries, 9, 6, dtype=torch.float64) - 0.3, dim=2)
+    return features[: way * shot].unflatten(0, (way, shot)), features[way * shot :]
+
+
+def scores(method):
+    return method.eval().score(*random_episode(method, dtype=torch.float64))
+
+
+def test_protonet_is_minus_the_squared_distance_to_the_mean():
+    support, query = torch.tensor([[[0.0, 0], [2, 0]], [[0, 3], [0, 5]]]), torch.tensor([[1.0, 1]])
+    assert create_method("protonet").score(support, query).tolist() == [[-1, -10]]
+
+
+def test_dn4_is_the_plain_form_in_values_and_gradients():
+    ours, images = create_method("dn4", k=3), torch.rand(10, 3, 28, 28)
+    theirs = plain.copy_of(ours.backbone)
+    features = ours.embed(images)
+    found = ours.score(features[:6].unflatten(0, (3, 2)), features[6:])
+    expected = plain.dn4_scores(theirs, images, way=3, shot=2, k=3)
+    torch.testing.assert_close(found, expected)
+    for each in (found, expected):
+        F.cross_entropy(each, torch.tensor([0, 1, 2, 0])).backward()
+    for a, b in zip(ours.parameters(), theirs.parameters(), strict=True):
+        assert (a.grad - b.grad).norm() < 1e-3 * b.grad.norm()
+
+
+def test_dn4_gives_the_authors_scores_with_their_weights(reference):
+    method, episode = fsbench.load(reference / "oracle/dn4-5shot.pth.tar"), np.load(reference / "oracle/episode.npz")
+    support, query = (
+        method.embed(to_input(episode[part].reshape(-1, 84, 84, 3), torch.device("cpu")))
+        for part in ("support", "query")
+    )
+    found = method.score(support.unflatten(0, (5, 5)), query).detach().numpy()
+    np.testing.assert_allclose(found, episode["scores"], rtol=1e-5)
+    np.testing.assert_array_equal(found.argmax(1), episode["scores"].argmax(1))
+
+
+def test_the_logit_is_the_score_or_the_scaled_mean_similarity():
+    method, (support, query), labels = create_method("dn4", k=2), unit_episode(), torch.tensor([0, 1, 2, 0])
+    cosines = plain.nearest(query, support.flatten(1, 2), 2)
+    for scale, logits in [(None, cosines.sum((1, 3))), (30, 30 * cosines.mean((1, 3)))]:
+        torch.testing.assert_close(method.loss(support, query, labels, scale), F.cross_entropy(logits, labels))
+
+
+def test_bdla_searches_both_ways():
+    support, query = unit_episode()
+    cosines = query[:, None] @ support.flatten(1, 2).mT
+    forward, backward = (cosines.topk(2, dim=dim).values.sum((2, 3)) for dim in (3, 2))
+    found = create_method("bdla", k=2, forward_share=0.3).score(support, query)
+    torch.testing.assert_close(found, 0.3 * forward + 0.7 * backward / 2)
+
+
+def test_bdla_is_symmetric_at_one_shot():
+    method, (_, images) = create_method("bdla", k=3), unit_episode()
+    pairs = method.score(images[:, None], images)
+    torch.testing.assert_close(pairs, pairs.T)
+
+
+@pytest.mark.parametrize("variant", ["bdla:forward_share=1", "dlda:max_weight=1:temperature=1e12"])
+def test_without_its_addition_it_is_dn4(variant):
+    episode = unit_episode()
+    torch.testing.assert_close(create_method(variant, k=3).score(*episode), create_method("dn4", k=3).score(*episode))
+
+
+@pytest.mark.parametrize("shot", [1, 2])
+def test_dlda_weighs_by_typicality_and_nearness(shot):
+    support, query = unit_episode(shot=shot)
+    classes, k = support.flatten(1, 2), 2
+    weights = torch.empty(classes.shape[:2], dtype=torch.float64)
+    for c, s in np.ndindex(*weights.shape):
+        own = classes[c, torch.arange(classes.shape[1]) != s]
+        others = classes[torch.arange(len(classes)) != c].flatten(0, 1)
+        intra, inter = ((pool @ classes[c, s]).topk(k).values.mean() for pool in (own, others))
+        weights[c, s] = (intra / inter).clamp(0.5, 2)
+    weights /= weights.mean(1, keepdim=True)
+    expected = torch.zeros(len(query), len(classes), dtype=torch.float64)
+    for n, c, i in np.ndindex(*expected.shape, query.shape[1]):
+        cosines, places = (classes[c] @ query[n, i]).topk(k)
+        expected[n, c] += (k * (cosines / 0.1).softmax(0) * weights[c, places] * cosines).sum()
+    torch.testing.assert_close(create_method("dlda", k=k).score(support, query), expected)
+
+
+@pytest.mark.parametrize(("block", "gate"), list(itertools.product(range(4), ["channel", "spatial"])))
+def test_each_madn4_gate_changes_the_scores(block, gate):
+    method = create_method("madn4").double()
+    for _ in range(30):
+        random_episode(method, dtype=torch.float64)
+    before = scores(method)
+    for part in getattr(method.attention[block], gate).parameters():
+        part.data += torch.randn_like(part)
+    assert (scores(method) - before).abs().max() > 1e-4
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"pool": 16}, {"pool": 32, "channels": 128}, {"gate_scales": "local"}, {"gate_from": "map", "mlp": 2048}],
+)
+def test_ldca_follows_its_five_steps(options):
+    method, images = create_method("ldca", **options).double(), torch.rand(2, 3, 84, 84, dtype=torch.float64)
+    context = method.context
+    for part in (method.gate.weight, context.positions):
+        nn.init.normal_(part, std=0.1)
+    local = method.backbone(images)
+    pooled = F.adaptive_avg_pool2d(local, options.get("pool", 64))
+    tokens = context.transformer(context.patches(F.unfold(pooled, 16, stride=16).mT) + context.positions)
+    grid = method.fit_context(tokens).mT.unflatten(2, (pooled.shape[2] // 16, -1))
+    gate = method.gate(local if "gate_from" in options else pooled).relu()
+    grid, gate = (F.interpolate(each, 21, mode="bilinear") for each in (grid, gate))
+    local = method.fit_local(local.movedim(1, 3)).movedim(3, 1)
+    fused = gate * local + grid if "gate_scales" in options else local + gate * grid
+    assert fused.shape == (2, options.get("channels", 64), 21, 21)
+    torch.testing.assert_close(method.embed(images), plain.descriptors(fused))
+
+
+def test_ldca_has_sixteen_tokens_and_eight_pre_norm_blocks():
+    context = create_method("ldca").context
+    assert torch.equal(context.positions, torch.zeros(16, 128))
+    assert [(block.norm_first, block.self_attn.num_heads) for block in context.transformer[:-1]] == [(True, 8)] * 8
+
+
+@pytest.mark.parametrize("steps", [0, 40])
+def test_ldca_context_changes_the_scores(steps):
+    method = fsbench.load(quick_run("ldca", shots=1, settings={"train.steps": steps}).weights.item()).double()
+    with_context = scores(method)
+    method.context = None
+    assert (scores(method) - with_context).abs().max() > 1e-2
+
+
+def test_ldca_without_context_is_dn4():
+    control, dn4 = create_method("ldca:context=off").double(), create_method("dn4").double()
+    dn4.load_state_dict(control.state_dict())
+    assert torch.equal(scores(control), scores(dn4))
