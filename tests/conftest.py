@@ -11,6 +11,7 @@ from hypothesis import settings
 from fsbench import registry
 from fsbench.cli import main
 from fsbench.data import catalog, glyphs
+from fsbench.data.prepare import Recipe
 from tests.helpers import encoded, write_files
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -25,7 +26,7 @@ def base_home(tmp_path_factory):
     write_files(source, {f"{sample.name}.png": encoded(sample.picture.image().reduce(4)) for sample in samples})
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FSBENCH_HOME", str(home))
-        catalog.add("tiny", source, size=24)
+        catalog.add("tiny", source, Recipe(size=24))
     return home
 
 

@@ -3,13 +3,19 @@
 import os
 import subprocess
 import sys
+import tarfile
+import tempfile
+import zipfile
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
 
 import fsbench
+from fsbench.data import catalog
+from fsbench.data.prepare import Recipe
 
 # A whole run in a fraction of a second, on the `tiny` data set.
 QUICK = {"train.steps": 3, "train.way": 6, "val.episodes": 2, "test.episodes": 4, "test.queries": 3}
@@ -54,3 +60,34 @@ def python(code, *arguments, **environment):
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def write_archive(path, files):
+    """A zip, or a tar compressed as its name says."""
+    contents = {name: content.encode() if isinstance(content, str) else content for name, content in files.items()}
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in contents.items():
+                archive.writestr(name, content)
+        return path
+    with tarfile.open(path, "w" if path.suffix == ".tar" else f"w:{path.suffix[1:]}") as archive:
+        for name, content in contents.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, BytesIO(content))
+    return path
+
+
+def added(files, name="own", suffix="", **recipe):
+    """Write the files as a folder, or as an archive with that suffix, and add them at 12 pixels."""
+    place = Path(tempfile.mkdtemp(dir="."), f"source{suffix}")
+    source = write_archive(place, files) if suffix else write_files(place, files)
+    return catalog.add(name, source, Recipe(**{"size": 12} | recipe))
+
+
+def under(prefix, files):
+    return {f"{prefix}/{name}": content for name, content in files.items()}
+
+
+def splits_of(data):
+    return {entry.name: entry.split for entry in data.classes}

@@ -35,6 +35,7 @@ def run(
 ) -> None:
     """Train what is missing, test, and print the table."""
     from fsbench import runner
+    from fsbench.data.catalog import NeedsDownload
     from fsbench.report.terminal import render
     from fsbench.runner.request import Request
 
@@ -52,9 +53,14 @@ def run(
         weights=weights,
         device=device,
         out=out,
+        dry_run=dry_run,
     )
     with redirect_stdout(sys.stderr):  # A plug-in's own prints must not break the JSON.
-        jobs = runner.plan(request)
+        try:
+            jobs = runner.plan(request)
+        except NeedsDownload as notice:
+            jobs = []
+            print(notice)
         results = [] if dry_run else runner.execute(jobs)
     if as_json:
         rows = [job.outlook() for job in jobs] if dry_run else [result.row() for result in results]

@@ -1,51 +1,146 @@
-"""Data sets by name: adding a user's copy, and finding or making the one that a run asks for."""
+"""Data sets by name or path: adding a user's copy, and finding or making the one that a run asks for."""
 
+import os
 import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fsbench.data import glyphs, store
+from fsbench import progress
+from fsbench.data import downloads, glyphs, store
+from fsbench.data.identity import Identity
 from fsbench.data.layouts import read_samples
-from fsbench.data.prepare import prepare
-from fsbench.data.sources import fingerprint, list_files
+from fsbench.data.prepare import Recipe, prepare
+from fsbench.data.sources import clean_name, fingerprint, list_files
 from fsbench.data.splits import arrange
-from fsbench.data.splits.known import KNOWN
+from fsbench.data.splits.known import KNOWN, class_key
 from fsbench.errors import UsageError, unknown
+from fsbench.storage import digest
 
-IMAGE_SIZE = 84
+RESERVED = {class_key(name): name for name in [*KNOWN, glyphs.NAME]}
 
 
-def add(name: str, source: Path, *, size: int = IMAGE_SIZE, note: str | None = None) -> store.Dataset:
+class NeedsDownload(UsageError):
+    """The data set could be downloaded, but the caller asked for no downloads."""
+
+
+def add(name: str, source: Path, recipe: Recipe) -> store.Dataset:
     """Prepare a folder or an archive under `name`, in place of any earlier copy."""
+    name = _canonical(name)
     if not re.fullmatch(r"\w[\w.-]{0,63}", name) or name == glyphs.NAME:
         raise UsageError(f"'{name}' cannot name your data set. Use letters, digits and _ . - only, and not 'glyphs'.")
     if not source.exists():
         raise UsageError(f"{source} does not exist. Give the data set's folder or archive.")
-    source = source.resolve()
-    with store.new_copy(_folder(name)) as copy, TemporaryDirectory(dir=copy) as scratch:
-        origin = store.Origin(path=str(source), fingerprint=fingerprint(source))
-        samples = read_samples(list_files(source, Path(scratch)), Path(scratch))
-        return prepare(arrange(name, samples), copy, size=size, crop=False, note=note, origin=origin)
+    return _prepare_source(folder_of(name), name, source.resolve(), recipe)
 
 
-def open_dataset(name: str) -> store.Dataset:
+def download(name: str, recipe: Recipe) -> store.Dataset:
+    name = _canonical(name)
+    if name not in downloads.DOWNLOADS:
+        raise unknown("download", name, downloads.DOWNLOADS)
+    return add(name, downloads.fetch(name), recipe)
+
+
+def open_dataset(wanted: str, *, may_download: bool = False) -> store.Dataset:
+    return locate(wanted, may_download=may_download)()
+
+
+def locate(wanted: str, *, may_download: bool) -> Callable[[], store.Dataset]:
+    """Check the name at once, and return what opens the data set, which may take minutes. A name wins over a path."""
+    name, path = _canonical(wanted), Path(wanted).expanduser()
     if name == glyphs.NAME:
-        return _glyphs()
-    added = [path.parent.name for path in _folder("").glob(f"*/{store.MANIFEST}")]
-    if name in added:
-        return store.Dataset(_folder(name))
+        return _glyphs
+    if name in added_names():
+        return partial(_up_to_date, folder_of(name))
     if name in KNOWN:
-        raise UsageError(f"{name} is not prepared yet. Add your copy with: fsbench data add {name} PATH")
-    raise unknown("data set", name, {*KNOWN, *added, glyphs.NAME})
+        _check_download(name, may_download, lookalike=path)
+        return partial(download, name, Recipe())
+    if wanted and path.exists():
+        return partial(_by_path, path.resolve())
+    if path.name != wanted:
+        raise UsageError(f"The data set's path '{wanted}' does not exist.")
+    raise unknown("data set", wanted, {*RESERVED.values(), *added_names()})
 
 
-def _folder(name: str) -> Path:
+def added_names() -> list[str]:
+    return sorted(path.parent.name for path in (store.home() / "data").glob(f"*/{store.MANIFEST}"))
+
+
+def stored_folders() -> list[Path]:
+    """Those added by name, then those opened by path."""
+    return sorted(path.parent for path in store.home().glob(f"*/*/{store.MANIFEST}"))
+
+
+def find(identity: Identity) -> store.Dataset | None:
+    """The stored copy with exactly this identity."""
+    for folder in stored_folders():
+        with suppress(UsageError):  # Another data set's damage is no concern here.
+            if store.read_manifest(folder).info.identity == identity:
+                return store.Dataset(folder)
+    return None
+
+
+def folder_of(name: str) -> Path:
     return store.home() / "data" / name
 
 
+def _canonical(name: str) -> str:
+    """CUB and mini_imagenet mean the known data sets, and must not get a split of their own."""
+    return RESERVED.get(class_key(name), name) if re.fullmatch(r"[\w-]+", name) else name
+
+
+def _check_download(name: str, may_download: bool, lookalike: Path) -> None:
+    offer = downloads.DOWNLOADS[name]
+    if lookalike.exists():
+        raise UsageError(
+            f"{name} is not prepared yet. If ./{lookalike} is your copy: fsbench data add {name} ./{lookalike}\n"
+            f"If it is not: fsbench data download {name}"
+        )
+    if offer.only_on_request:
+        raise UsageError(
+            f"{name} is not prepared yet. Add your copy with: fsbench data add {name} PATH\n"
+            f"{offer.terms} To accept that and download it: fsbench data download {name}"
+        )
+    if not may_download:
+        raise NeedsDownload(
+            f"{name} is not prepared yet, so a run would first download {offer.summary}. "
+            f"To use your own copy: fsbench data add {name} PATH"
+        )
+
+
+def _prepare_source(folder: Path, name: str, source: Path, recipe: Recipe) -> store.Dataset:
+    with store.new_copy(folder) as copy, TemporaryDirectory(dir=copy) as scratch:
+        origin = store.Origin(path=os.fsdecode(source), fingerprint=fingerprint(source))
+        collection = arrange(name, read_samples(list_files(source, Path(scratch)), Path(scratch)))
+        progress.say(f"Split of {name}: {collection.split_rule}")
+        return prepare(collection, copy, recipe, origin)
+
+
+def _up_to_date(folder: Path) -> store.Dataset:
+    """Prepared again if its files have changed. If they are gone, the stored copy serves."""
+    manifest = store.read_manifest(folder)
+    info, source = manifest.info, Path(manifest.origin.path or "")
+    if not manifest.origin.path or fingerprint(source) in ("", manifest.origin.fingerprint):
+        return store.Dataset(folder)
+    progress.say(f"The files of {info.identity.name} in {source} have changed, so it is prepared again.")
+    recipe = Recipe(size=info.identity.image_size, crop=info.identity.crop, note=info.note)
+    return _prepare_source(folder, info.identity.name, source, recipe)
+
+
+def _by_path(source: Path) -> store.Dataset:
+    folder = store.home() / "paths" / digest(os.fsencode(source).hex())
+    if (folder / store.MANIFEST).exists() and fingerprint(source) == store.read_manifest(folder).origin.fingerprint:
+        return store.Dataset(folder)
+    name = clean_name(source.name) if source.is_dir() else re.sub(r"(\.tar)?\.\w+$", "", clean_name(source.name))
+    # A folder that is merely called cub must not pass for CUB in a table.
+    return _prepare_source(folder, f"own-{name}" if class_key(name) in RESERVED else name, source, Recipe())
+
+
 def _glyphs() -> store.Dataset:
-    folder, origin = _folder(glyphs.NAME), store.Origin(path=None, fingerprint=glyphs.VERSION)
+    folder, origin = folder_of(glyphs.NAME), store.Origin(path=None, fingerprint=glyphs.VERSION)
     if (folder / store.MANIFEST).exists() and store.read_manifest(folder).origin == origin:
         return store.Dataset(folder)
     with store.new_copy(folder) as copy:
-        return prepare(glyphs.collect(), copy, size=IMAGE_SIZE, crop=False, note=None, origin=origin)
+        return prepare(glyphs.collect(), copy, Recipe(), origin)

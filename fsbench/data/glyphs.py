@@ -52,10 +52,9 @@ class Glyph(NamedTuple):
 
 
 def collect() -> Collection:
-    import matplotlib
     from matplotlib.ft2font import FT2Font
 
-    paths = [str(Path(matplotlib.get_data_path(), "fonts", "ttf", f"{font}.ttf")) for font in FONTS]
+    paths = list(map(font_path, FONTS))
     covered = {path: FT2Font(path).get_charmap() for path in paths}
     samples = []
     for character in CHARACTERS:
@@ -63,6 +62,12 @@ def collect() -> Collection:
         samples += [Sample(f"{label}/{i}", label, Glyph(character, i, fonts)) for i in range(IMAGES_PER_CLASS)]
     splits, rule = seeded_split({sample.label for sample in samples})
     return Collection(NAME, samples, splits, rule, synthetic=True)
+
+
+def font_path(name: str) -> str:
+    import matplotlib
+
+    return str(Path(matplotlib.get_data_path(), "fonts", "ttf", f"{name}.ttf"))
 
 
 def _colour(rng: np.random.Generator, lightness: float) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -12,16 +13,25 @@ from fsbench.data import store
 from fsbench.data.identity import DataInfo, Identity
 from fsbench.data.images import decode
 from fsbench.data.samples import Collection, Sample
-from fsbench.errors import UsageError
+from fsbench.errors import UsageError, some
 from fsbench.storage import digest
 
 IMAGES_PER_TASK = 128
 
 
-def prepare(
-    collection: Collection, copy: Path, *, size: int, crop: bool, note: str | None, origin: store.Origin | None
-) -> store.Dataset:
-    samples = collection.samples
+class Recipe(NamedTuple):
+    size: int = 84
+    crop: bool = False
+    note: str | None = None
+
+
+def prepare(collection: Collection, copy: Path, recipe: Recipe, origin: store.Origin) -> store.Dataset:
+    samples, (size, crop, note) = collection.samples, recipe
+    if crop and (unboxed := [sample.name for sample in samples if sample.box is None]):
+        raise UsageError(
+            f"--crop needs a box for each image, and there is none for {some(unboxed, 2)}. "
+            "Boxes come with CUB 2011 and with Cars' .mat files; otherwise leave out --crop."
+        )
     hashes = _decode_all(collection, copy / store.PIXELS, size, crop)
     rows = sorted(range(len(samples)), key=lambda row: (samples[row].label, hashes[row]))
     by_class = defaultdict(list)

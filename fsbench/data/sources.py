@@ -4,26 +4,30 @@ An archive's names never reach the file system: its members are ranges of one un
 """
 
 import hashlib
-import lzma
 import os
 import posixpath
-import shutil
 import tarfile
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from gzip import BadGzipFile
 from io import BufferedReader
+from lzma import LZMAError
 from pathlib import Path
-from typing import NamedTuple, cast
+from tarfile import TarError
+from typing import IO, BinaryIO, NamedTuple, Self, cast
+from zipfile import BadZipFile
 
 from PIL import Image
 
+from fsbench import progress
 from fsbench.data.images import open_image
 from fsbench.errors import UsageError
 
 SYSTEM_NAMES = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "icon\r"}
-ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, UnicodeDecodeError)
+# RuntimeError is zipfile's for a password or an unknown compression.
+ARCHIVE_ERRORS = (TarError, BadZipFile, BadGzipFile, LZMAError, zlib.error, EOFError, RuntimeError, UnicodeDecodeError)
 MAX_IMAGE_BYTES = 1 << 29
 
 
@@ -34,15 +38,39 @@ class Blob(NamedTuple):
     offset: int
     size: int
 
+    def open(self) -> BinaryIO:
+        file = open(self.path, "rb")  # noqa: PTH123, SIM115 (a Path would cost a tenth of a small image's decoding)
+        file.seek(self.offset)
+        return file
+
     def read(self) -> bytes:
-        with open(self.path, "rb") as file:  # noqa: PTH123 (a Path costs a tenth of a small image's decoding)
-            file.seek(self.offset)
+        with self.open() as file:
             return file.read(self.size)
 
     def image(self) -> Image.Image:
         if self.size > MAX_IMAGE_BYTES:
             raise ValueError(f"larger than the limit of {MAX_IMAGE_BYTES >> 20} MB")
         return open_image(self.read())
+
+
+class Spool:
+    """One scratch file that takes content from inside archives and other containers, and hands out its ranges."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __enter__(self) -> Self:
+        self._file = self._path.open("wb")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def add(self, chunks: Iterable[bytes]) -> Blob:
+        start = self._file.tell()
+        self._file.writelines(chunks)
+        self._file.flush()
+        return Blob(str(self._path), start, self._file.tell() - start)
 
 
 Files = dict[str, Blob]
@@ -52,11 +80,10 @@ Files = dict[str, Blob]
 def list_files(source: Path, scratch: Path) -> Files:
     """Every file but hidden and system ones. What must be decompressed goes to `scratch`, in one pass."""
     try:
-        found = sorted((clean_name(name), blob) for name, blob in _members(source, scratch))
+        with Spool(scratch / "archive") as spool:
+            found = sorted((clean_name(name), blob) for name, blob in _members(source, spool))
     except ARCHIVE_ERRORS as error:
-        raise UsageError(
-            f"{source} is not a whole tar or zip archive ({error}). Copy it again, or unpack it."
-        ) from error
+        raise UsageError(f"{source} cannot be read whole ({error}). Copy it again, or unpack it yourself.") from error
     files: Files = {}
     for name, blob in found:
         if name.startswith("/") or ".." in name.split("/"):
@@ -67,10 +94,12 @@ def list_files(source: Path, scratch: Path) -> Files:
 
 
 def fingerprint(source: Path) -> str:
-    """Changes when a file is added, removed, renamed or written."""
+    """Changes when a file is added, removed, renamed or written. Empty where there is nothing: a drive may be off."""
+    if not source.exists():
+        return ""
     stats = sorted(_walk(str(source))) if source.is_dir() else [("", source.stat())]
     lines = (f"{name}\0{stat.st_size}\0{stat.st_mtime_ns}\0{stat.st_ctime_ns}" for name, stat in stats)
-    return hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest()
+    return hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest() if stats else ""
 
 
 def clean_name(name: str) -> str:
@@ -83,15 +112,14 @@ def _is_system(name: str) -> bool:
     return name.startswith(".") or name.lower() in SYSTEM_NAMES
 
 
-def _members(source: Path, scratch: Path) -> Iterator[tuple[str, Blob]]:
+def _members(source: Path, spool: Spool) -> Iterator[tuple[str, Blob]]:
     if source.is_dir():
-        yield from ((name, Blob(f"{source}/{name}", 0, stat.st_size)) for name, stat in _walk(str(source)))
-    elif tarfile.is_tarfile(source):
-        yield from _tar_members(source, scratch / "archive")
-    elif zipfile.is_zipfile(source):
-        yield from _zip_members(source, scratch / "archive")
-    else:
-        raise UsageError(f"{source} is neither a folder nor a whole tar or zip archive.")
+        return ((name, Blob(f"{source}/{name}", 0, stat.st_size)) for name, stat in _walk(str(source)))
+    if tarfile.is_tarfile(source):
+        return _tar_members(source, spool)
+    if zipfile.is_zipfile(source):
+        return _zip_members(source, spool)
+    raise UsageError(f"{source} is neither a folder nor a whole tar or zip archive.")
 
 
 def _walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[tuple[str, os.stat_result]]:
@@ -108,18 +136,17 @@ def _walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterato
                 yield prefix + entry.name, entry.stat(follow_symlinks=entry.is_file())
 
 
-def _tar_members(source: Path, spool: Path) -> Iterator[tuple[str, Blob]]:
-    plain = source
+def _tar_members(source: Path, spool: Spool) -> Iterator[tuple[str, Blob]]:
+    plain = str(source)
     with tarfile.open(source) as archive:
         if not isinstance(archive.fileobj, BufferedReader):
-            plain = spool
             archive.fileobj.seek(0)
-            with spool.open("wb") as file:
-                shutil.copyfileobj(cast(BufferedReader, archive.fileobj), file, 1 << 20)
+            progress.say(f"Unpacking {source.name}")
+            plain = spool.add(_chunks(cast(BinaryIO, archive.fileobj))).path
     with tarfile.open(plain, "r:") as archive:
         members = {posixpath.normpath(member.name): member for member in archive}
         # tarfile takes a cut between two members for the end.
-        if Blob(str(plain), archive.offset, tarfile.BLOCKSIZE).read() != bytes(tarfile.BLOCKSIZE):
+        if Blob(plain, archive.offset, tarfile.BLOCKSIZE).read() != bytes(tarfile.BLOCKSIZE):
             raise tarfile.ReadError("it is cut off")
     for name, member in members.items():
         if member.issym() or member.islnk():
@@ -127,17 +154,19 @@ def _tar_members(source: Path, spool: Path) -> Iterator[tuple[str, Blob]]:
             target = members.get(posixpath.normpath(posixpath.join(base, member.linkname)))
             if target is None or not target.isfile():
                 raise UsageError(f"In {source}, '{name}' is a link to no file of the archive. Pack it with tar -h.")
-            yield name, Blob(str(plain), target.offset_data, target.size)
+            yield name, Blob(plain, target.offset_data, target.size)
         elif member.isfile():
-            yield name, Blob(str(plain), member.offset_data, member.size)
+            yield name, Blob(plain, member.offset_data, member.size)
 
 
-def _zip_members(source: Path, spool: Path) -> Iterator[tuple[str, Blob]]:
+def _zip_members(source: Path, spool: Spool) -> Iterator[tuple[str, Blob]]:
     # macOS writes UTF-8 names without marking them so.
-    with zipfile.ZipFile(source, metadata_encoding="utf-8") as archive, spool.open("wb") as file:
+    with zipfile.ZipFile(source, metadata_encoding="utf-8") as archive:
         for member in archive.infolist():
-            name, start = member.filename.replace("\\", "/"), file.tell()
-            if not name.endswith("/"):
+            if not (name := member.filename.replace("\\", "/")).endswith("/"):
                 with archive.open(member) as content:
-                    shutil.copyfileobj(content, file)
-                yield name, Blob(str(spool), start, file.tell() - start)
+                    yield name, spool.add(_chunks(content))
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: file.read(1 << 20), b"")

@@ -41,7 +41,7 @@ class Origin(Model):
 class Manifest(Versioned):
     info: DataInfo
     classes: list[ClassEntry]
-    origin: Origin | None
+    origin: Origin
     copy_folder: str
 
 
@@ -57,7 +57,7 @@ class Dataset:
     """Images are numbered by class name, then by a hash of their pixels."""
 
     def __init__(self, folder: Path) -> None:
-        self.manifest = read_manifest(folder)
+        self.folder, self.manifest = folder, read_manifest(folder)
         self.info, self.classes = self.manifest.info, self.manifest.classes
         copy = folder / self.manifest.copy_folder
         try:

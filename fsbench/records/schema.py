@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import JsonValue, model_validator
 
+from fsbench.data.audit import Finding
 from fsbench.data.episodes import EpisodeSpec
 from fsbench.data.identity import DataInfo
 from fsbench.records.statistics import mean_and_ci95
@@ -47,14 +48,6 @@ class Training(Model):
     kept_step: int
     seconds: float
     environment: dict[str, str]
-
-
-class Finding(Model):
-    """Something that a test shares with training, or that could not be checked."""
-
-    kind: str
-    summary: str
-    items: list[str]
 
 
 class Cell(Model):

@@ -24,6 +24,8 @@ def cell_row(record: Record) -> dict[str, Any]:
         "split": cell.episodes.split,
         "settings": spell_changes(cell.changes),
         "synthetic": cell.test_data.synthetic or bool(training and training.data.synthetic),
+        "data": cell.test_data.describe(),
+        "training_data": training and training.data.describe(),
         "findings": " ".join(finding.summary for finding in cell.findings),
     }
 

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import torch
 
 from fsbench import engine, progress
+from fsbench.data.audit import Finding, Seen
 from fsbench.data.episodes import Episodes
-from fsbench.data.identity import Split
+from fsbench.data.store import Dataset
 from fsbench.engine.checkpoints import Checkpoint, describe_method, read_checkpoint, write_checkpoint
 from fsbench.engine.course import Course
 from fsbench.engine.devices import describe_environment
@@ -36,6 +37,7 @@ class Setup(NamedTuple):
     device: torch.device
     out: Path
     ks: list[int]
+    findings: dict[Dataset, list[Finding]]
 
 
 class Result(NamedTuple):
@@ -134,10 +136,7 @@ class Job:
         scratch = self._scratch()
         with progress.track(f"Training {self.title}", course.episodes.spec.count) as advance:
             method, training = train(course, self.setup.device, scratch, advance)
-        seen: dict[str, Split] = {
-            entry.name: entry.split for entry in course.episodes.data.classes if entry.split != "test"
-        }
-        write_checkpoint(self.weights, self.method, method, training, seen)
+        write_checkpoint(self.weights, self.method, method, training, Seen.of(course.episodes.data).classes)
 
     def _test_unless_stored(self, checkpoint: Checkpoint) -> list[Result]:
         slots = list(self._slots(checkpoint))
@@ -188,7 +187,7 @@ class Job:
                     test_data=test.data.info,
                     episodes=test.spec,
                     k=k,
-                    findings=[],
+                    findings=self.setup.findings[test.data],
                 )
                 # All that a record says of its cell is in its key, so that a reused record is never out of date.
                 key = digest(engine.VERSION, cell.model_dump(exclude={"training"}), training and training.key)

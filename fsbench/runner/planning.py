@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import product
 
 from fsbench import progress
-from fsbench.data.catalog import open_dataset
+from fsbench.data import catalog
+from fsbench.data.audit import Seen, audit_test
 from fsbench.data.episodes import Episodes, EpisodeSpec
 from fsbench.data.store import Dataset
 from fsbench.engine.checkpoints import Checkpoint, read_checkpoint
@@ -25,10 +26,14 @@ def plan_jobs(request: Request) -> list[Job]:
     given = _given_checkpoint(request) if request.weights else None
     methods = [] if given else list(_methods_by_shot(request))
 
-    data = {name: open_dataset(name) for name in dict.fromkeys([*request.test_on, request.dataset])}
-    tested = [data[name] for name in request.test_on or [request.dataset]]
+    names = [*request.test_on, request.dataset] if methods or not request.test_on else request.test_on
+    openers = {name: catalog.locate(name, may_download=not request.dry_run) for name in names}
+    data = {name: open_it() for name, open_it in openers.items()}
+    tested = list({data[name].info: data[name] for name in request.test_on or [request.dataset]}.values())
     tests = [_test_episodes(each, shot, request, protocol) for each in tested for shot in request.shots]
-    setup = Setup(protocol, device, request.out, request.k)
+    seen = _seen_by(given) if given else Seen.of(data[request.dataset])
+    findings = {each: audit_test(seen, each, protocol.settings.test.split) for each in tested}
+    setup = Setup(protocol, device, request.out, request.k, findings)
 
     jobs: dict[str, Job] = {}
     if given:
@@ -71,6 +76,13 @@ def _given_checkpoint(request: Request) -> Checkpoint:
             if stored.options[option] != value:
                 raise UsageError(f"{request.weights} is tied to {stored.options[option]}-{option}. Test it only so.")
     return checkpoint
+
+
+def _seen_by(checkpoint: Checkpoint) -> Seen | None:
+    if checkpoint.header is None:
+        return None
+    identity = checkpoint.header.training.data.identity
+    return Seen(identity.name, checkpoint.header.seen_classes, catalog.find(identity))
 
 
 def _test_episodes(data: Dataset, shot: int, request: Request, protocol: Protocol) -> Episodes:

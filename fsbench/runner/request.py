@@ -42,6 +42,7 @@ class Request(Model):
     weights: UserPath | None = None
     device: str = "auto"
     out: UserPath = Path("runs")
+    dry_run: bool = False
 
     @classmethod
     def of(cls, **arguments: Any) -> Self:

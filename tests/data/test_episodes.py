@@ -31,7 +31,7 @@ def test_an_episode_depends_on_its_number_and_seed_but_not_on_the_count(tiny):
 
 
 def test_episodes_stay_the_same_across_releases(tiny):
-    assert episodes(tiny, way=2).draw(0).tolist() == [[90, 94, 83]...27, 330, 323]]
+    assert episodes(tiny, way=2).draw(0).tolist() == [[90, 94, 83], [327, 330, 323]]
 
 
 @pytest.mark.parametrize("place", [(0, 0), (4, 2)])

@@ -6,6 +6,7 @@ import torch
 
 import fsbench
 from fsbench.data import catalog
+from fsbench.data.prepare import Recipe
 from fsbench.nn import descriptors
 from fsbench.records.schema import Record
 from fsbench.registry import entries
@@ -88,7 +89,7 @@ def test_an_overridden_score_is_used_for_every_k():
 
 
 def test_test_on_and_weights_reuse_one_model(tmp_path):
-    catalog.add("other", write_files(tmp_path / "other", class_files(images=4)), size=24)
+    catalog.add("other", write_files(tmp_path / "other", class_files(images=4)), Recipe(size=24))
     transfer = quick_run(shots=1, test_on=["other", "tiny"])
     assert transfer[["dataset", "test_on"]].to_numpy().tolist() == [["tiny", "other"], ["tiny", "tiny"]]
     again = quick_run((), "other", shots=1, weights=transfer.weights[0], out="elsewhere")
@@ -97,7 +98,7 @@ def test_test_on_and_weights_reuse_one_model(tmp_path):
 
 
 def test_a_model_is_not_tested_at_another_image_size(tmp_path):
-    catalog.add("other", write_files(tmp_path / "other", class_files(images=4)), size=32)
+    catalog.add("other", write_files(tmp_path / "other", class_files(images=4)), Recipe(size=32))
     with pytest.raises(fsbench.UsageError, match="--size 24"):
         quick_run(shots=1, test_on="other")
 

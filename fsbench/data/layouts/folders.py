@@ -1,19 +1,13 @@
 """`<class>/image`, or `{train,val,test}/<class>/image`, at any depth."""
 
 import posixpath
-from collections import Counter, defaultdict
+from collections import defaultdict
 
-from fsbench.data.identity import Split
 from fsbench.data.images import is_image
+from fsbench.data.layouts.common import SPLIT_NAMES, merge_image_splits
 from fsbench.data.samples import Sample
 from fsbench.data.sources import Files
 from fsbench.errors import UsageError, some
-
-SPLIT_NAMES: dict[str, Split] = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
 
 
 def read(files: Files) -> list[Sample]:
@@ -38,7 +32,7 @@ def read(files: Files) -> list[Sample]:
         for name, parts in paths.items()
     ]
     _refuse_groups_of_classes([parts[in_splits:] for parts in paths.values()])
-    return [sample._replace(split=None) for sample in samples] if _splits_divide_images(samples) else samples
+    return merge_image_splits(samples)
 
 
 def _refuse_groups_of_classes(paths: list[list[str]]) -> None:
@@ -52,11 +46,3 @@ def _refuse_groups_of_classes(paths: list[list[str]]) -> None:
                 f"Cannot tell whether the classes are {some(groups)}, or the folders inside them. "
                 "Give the folder that holds the class folders, with the images directly in those."
             )
-
-
-def _splits_divide_images(samples: list[Sample]) -> bool:
-    """Whether most held-out classes are in another split too. A few such classes are a leak, and refused later."""
-    pairs = {(sample.label, sample.split) for sample in samples if sample.split}
-    appearances = Counter(label for label, _ in pairs)
-    held_out = {label for label, split in pairs if split == "test"} or {c for c, split in pairs if split == "val"}
-    return 2 * sum(appearances[label] > 1 for label in held_out) > len(held_out)

@@ -67,10 +67,11 @@ def arrange_known(name: str, samples: list[Sample]) -> Collection:
 
 def _with_published_names(name: str, samples: list[Sample]) -> list[Sample]:
     rows = KNOWN[name][0].rows()
+    # CUB's names may lack their numbers, and DN4's lists give Cars' numbers alone.
     spellings = {
         class_key(spelling): row["class"]
         for row in rows
-        for spelling in (row["class"], re.sub(r"^\d{3}\.", "", row["class"]))
+        for spelling in (row["class"], re.sub(r"^\d{3}\.", "", row["class"]), row.get("id", row["class"]))
     }
     names = {label: spellings.get(class_key(label)) for label in {sample.label for sample in samples}}
     if strangers := sorted(label for label, published in names.items() if not published):
