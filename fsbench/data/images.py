@@ -8,7 +8,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from fsbench.data.samples import Box, Picture
 
-MAX_PIXELS = 80_000_000
+MAX_PIXELS = 52_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
 SUFFIXES = {
     "jpg",
@@ -74,9 +74,10 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         values, white = np.asarray(image), 1 if image.mode == "F" else 65535
         if not (values.min() >= 0 and values.max() <= white):
             raise ValueError(f"its values lie outside 0 to {white}; save it with 8 or 16 bits")
-        image = Image.fromarray(np.rint(values * np.float32(255 / white)).astype(np.uint8))
+        values = np.multiply(values, 255 / white, dtype=np.float32)
+        image = Image.fromarray(values.round(out=values).astype(np.uint8))
     if image.has_transparency_data:  # What lies under a transparent pixel is arbitrary, and often black.
-        layer = image.convert("RGBA")
+        layer = image if image.mode in ("RGBA", "LA") else image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")
         image.paste(layer, mask=layer)
     return image if image.mode == "RGB" else image.convert("RGB")

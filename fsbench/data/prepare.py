@@ -1,12 +1,16 @@
 """Decode a collection on every core, and publish it in the store."""
 
 import hashlib
+import math
+import os
+import threading
+import time
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, cpu_count, delayed
 
 from fsbench import progress
 from fsbench.data import store
@@ -17,6 +21,7 @@ from fsbench.errors import UsageError, some
 from fsbench.storage import digest
 
 IMAGES_PER_TASK = 128
+FEW_IMAGES = 16
 
 
 class Recipe(NamedTuple):
@@ -73,15 +78,19 @@ def _decode_all(collection: Collection, path: Path, size: int, crop: bool) -> li
         header = {"descr": "|u1", "fortran_order": False, "shape": (len(samples), size, size, 3)}
         np.lib.format.write_array_header_1_0(file, header)
         start = file.tell()
+    workers = cpu_count() if len(samples) > FEW_IMAGES else 1
+    share = min(IMAGES_PER_TASK, math.ceil(len(samples) / (4 * workers)))
     tasks = [
-        delayed(_decode_some)(samples[first : first + IMAGES_PER_TASK], path, start + first * size**2 * 3, size, crop)
-        for first in range(0, len(samples), IMAGES_PER_TASK)
+        delayed(_decode_some)(samples[first : first + share], path, start + first * size**2 * 3, size, crop)
+        for first in range(0, len(samples), share)
     ]
+    # joblib's processes, unlike the standard library's, do not run the user's script again.
+    pool = Parallel(workers, return_as="generator", initializer=_die_with, initargs=(os.getpid(),))
     hashes: list[str] = []
     failures: list[str] = []
     label = f"Preparing {collection.name}" + " (synthetic)" * collection.synthetic
     with progress.track(label, len(samples)) as advance:
-        for done, failed in Parallel(n_jobs=-1 if len(tasks) > 2 else 1, return_as="generator")(tasks):
+        for done, failed in pool(tasks):
             hashes += done
             failures += failed
             advance(len(done) + len(failed))
@@ -89,6 +98,18 @@ def _decode_all(collection: Collection, path: Path, size: int, crop: bool) -> li
             head = f"{len(failures):,} of the images cannot be read. Mend or remove them, and try again:"
             raise UsageError("\n  ".join([head, *failures]))
     return hashes
+
+
+def _die_with(parent: int) -> None:
+    """A worker would otherwise wait for ever on a parent that was killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.name == "posix":  # On Windows, a launcher may stand between the two.
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _decode_some(samples: list[Sample], path: Path, offset: int, size: int, crop: bool) -> tuple[list[str], list[str]]:

@@ -97,9 +97,9 @@ def fingerprint(source: Path) -> str:
     """Changes when a file is added, removed, renamed or written. Empty where there is nothing: a drive may be off."""
     if not source.exists():
         return ""
-    stats = sorted(_walk(str(source))) if source.is_dir() else [("", source.stat())]
-    lines = (f"{name}\0{stat.st_size}\0{stat.st_mtime_ns}\0{stat.st_ctime_ns}" for name, stat in stats)
-    return hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest() if stats else ""
+    stats = _walk(str(source)) if source.is_dir() else [("", source.stat())]
+    lines = sorted(f"{name}\0{stat.st_size}\0{stat.st_mtime_ns}\0{stat.st_ctime_ns}" for name, stat in stats)
+    return hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest() if lines else ""
 
 
 def clean_name(name: str) -> str:

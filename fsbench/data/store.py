@@ -46,7 +46,7 @@ class Manifest(Versioned):
 
 
 def home() -> Path:
-    return Path(os.environ.get("FSBENCH_HOME") or user_cache_path("fsbench")).expanduser()
+    return Path(os.environ.get("FSBENCH_HOME") or user_cache_path("fsbench")).expanduser().absolute()
 
 
 def read_manifest(folder: Path) -> Manifest:

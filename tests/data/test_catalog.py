@@ -68,7 +68,9 @@ def test_a_failed_or_killed_preparation_keeps_the_earlier_copy_and_leaves_nothin
         added(FILES | {"c00/bad.png": b""})
     code = "import os, fsbench.cli, fsbench.data.store as s; s.publish = lambda *_: os._exit(9); fsbench.cli.main()"
     for name in ("own", "new"):
-        assert subprocess.run([sys.executable, "-c", code, "data", "add", name, source], check=False).returncode == 9
+        # The pipes close only when the workers have gone too.
+        command = [sys.executable, "-c", code, "data", "add", name, source]
+        assert subprocess.run(command, check=False, capture_output=True, timeout=60).returncode == 9
     after = catalog.open_dataset("own")
     assert (after.manifest, catalog.added_names()) == (before.manifest, ["own", "tiny"])
     assert np.array_equal(after.images(np.arange(48)), before.images(np.arange(48)))

@@ -74,8 +74,8 @@ def test_every_unreadable_image_is_named_in_one_error():
         "c00/empty.jpg": (b"", "an empty file"),
         "c01/page.png": (b"<html>", "not an image"),
         "c05/cut.jpg": (encoded(noise(0, (99, 99)), "JPEG")[:-900], "image file is truncated"),
-        "c07/large.png": (claiming(9_000), "more than the limit of 80,000,000 pixels"),
-        "c07/vast.png": (claiming(100_000), "more than the limit of 80,000,000 pixels"),
+        "c07/large.png": (claiming(9_000), "more than the limit of 52,000,000 pixels"),
+        "c07/vast.png": (claiming(100_000), "more than the limit of 52,000,000 pixels"),
         "c09/range.tif": (encoded(Image.fromarray(np.float32(GREY)), "TIFF"), "its values lie outside 0 to 1"),
         "c11/phone.HEIC": (b"\0\0\0\x18ftypheic", "not an image"),
     }

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from fsbench.data import catalog
 from fsbench.data.episodes import Episodes, EpisodeSpec
 from fsbench.data.identity import SPLITS
 from fsbench.data.prepare import Recipe
-from fsbench.data.splits.known import KNOWN
+from fsbench.data.splits.known import KNOWN, Edition
 from tests.data import copies
 from tests.helpers import added, splits_of, under
 
@@ -23,6 +23,11 @@ LAYOUTS = [
     ("cifar-fs", copies.cifar_pickles),
     ("cifar-fs", copies.halves),
 ]
+
+
+def expect_two_a_class(monkeypatch, edition):
+    sizes, small = Edition.sizes, Counter(dict.fromkeys(edition.sizes(), 2))
+    monkeypatch.setattr(Edition, "sizes", lambda self: small if self is edition else sizes(self))
 
 
 def first_episodes(data):
@@ -41,18 +46,19 @@ def test_every_layout_gives_the_same_identity_and_episodes(name, layout, suffix)
 
 
 @pytest.mark.parametrize(
-    ("name", "classes"),
+    ("edition", "classes", "images"),
     [
-        ("mini-imagenet", [64, 16, 20]),
-        ("cub", [130, 20, 50]),
-        ("dogs", [70, 20, 30]),
-        ("cars", [130, 17, 49]),
-        ("cifar-fs", [64, 16, 20]),
+        (KNOWN["mini-imagenet"][0], [64, 16, 20], [38_400, 9_600, 12_000]),
+        (KNOWN["cub"][0], [130, 20, 50], [3_928, 641, 1_464]),
+        (KNOWN["cub"][1], [130, 20, 50], [7_648, 1_182, 2_958]),
+        (KNOWN["dogs"][0], [70, 20, 30], [11_962, 3_478, 5_140]),
+        (KNOWN["cars"][0], [130, 17, 49], [10_744, 1_408, 4_033]),
+        (KNOWN["cifar-fs"][0], [64, 16, 20], [38_400, 9_600, 12_000]),
     ],
 )
-def test_the_published_splits_have_their_sizes(name, classes):
-    for edition in KNOWN[name]:
-        assert [sum(row["split"] == split for row in edition.rows()) for split in SPLITS] == classes
+def test_the_published_splits_have_their_sizes(edition, classes, images):
+    sizes = [[int(row["images"]) for row in edition.rows() if row["split"] == split] for split in SPLITS]
+    assert (list(map(len, sizes)), list(map(sum, sizes))) == (classes, images)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +89,7 @@ def test_a_renamed_cub_is_told_by_its_size_or_refused(monkeypatch):
     }
     with pytest.raises(UsageError, match="which edition"):
         added(files, "cub")
-    monkeypatch.setitem(KNOWN, "cub", [KNOWN["cub"][0], replace(KNOWN["cub"][1], images=(260, 40, 100))])
+    expect_two_a_class(monkeypatch, KNOWN["cub"][1])
     assert added(files, "cub").info.title == "cub (2011)"
 
 
@@ -137,7 +143,7 @@ def test_a_cut_off_container_is_named(name, layout, ending, suffix):
 
 
 def test_missing_images_are_reported_in_every_caption_and_extra_ones_refused(monkeypatch):
-    monkeypatch.setitem(KNOWN, "cifar-fs", [replace(KNOWN["cifar-fs"][0], images=(128, 32, 40), class_size=2)])
+    expect_two_a_class(monkeypatch, KNOWN["cifar-fs"][0])
     files = copies.class_folders(copies.items("cifar-fs"))
     assert added(files, "cifar-fs").info.title == "cifar-fs"
     with pytest.raises(UsageError, match="more images than cifar-fs: 1 in bear"):

@@ -1,7 +1,7 @@
 """The known data sets: their editions, their published splits, and how other layouts spell their classes.
 
 The CSV files beside this one hold the splits of Li et al. (2019) for CUB, Dogs and Cars, of Ravi and Larochelle (2017)
-for miniImageNet, and of Bertinetto et al. (2019) for CIFAR-FS.
+for miniImageNet, and of Bertinetto et al. (2019) for CIFAR-FS. The class sizes are counted from DN4's file lists.
 """
 
 import csv
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fsbench.data.identity import SPLIT_WORDS, SPLITS, Split
+from fsbench.data.identity import Split
 from fsbench.data.samples import Collection, Sample
 from fsbench.data.splits.own import given_split, own_split
 from fsbench.errors import UsageError, some
@@ -21,27 +21,27 @@ from fsbench.errors import UsageError, some
 class Edition:
     table: str
     credit: str
-    images: tuple[int, int, int]
-    """In the training, validation and test classes."""
     name: str | None = None
     file_pattern: str = ""
     """Tells its file names from another edition's."""
-    class_size: int | None = None
 
     def rows(self) -> list[dict[str, Any]]:
         with Path(__file__).with_name(f"{self.table}.csv").open(encoding="utf-8", newline="") as file:
             return list(csv.DictReader(file))
 
+    def sizes(self) -> Counter[str]:
+        return Counter({row["class"]: int(row["images"]) for row in self.rows()})
+
 
 KNOWN = {
-    "mini-imagenet": [Edition("mini-imagenet", "Ravi and Larochelle's", (38_400, 9_600, 12_000), class_size=600)],
+    "mini-imagenet": [Edition("mini-imagenet", "Ravi and Larochelle's")],
     "cub": [
-        Edition("cub-2010", "DN4's", (3_928, 641, 1_464), "2010", r"_\d{4}_\d{7,}\.\w+$"),
-        Edition("cub-2011", "DN4's", (7_648, 1_182, 2_958), "2011", r"_\d{4}_\d{1,6}\.\w+$"),
+        Edition("cub-2010", "DN4's", "2010", r"_\d{4}_\d{7,}\.\w+$"),
+        Edition("cub-2011", "DN4's", "2011", r"_\d{4}_\d{1,6}\.\w+$"),
     ],
-    "dogs": [Edition("dogs", "DN4's", (11_962, 3_478, 5_140))],
-    "cars": [Edition("cars", "DN4's", (10_744, 1_408, 4_033))],
-    "cifar-fs": [Edition("cifar-fs", "Bertinetto et al.'s", (38_400, 9_600, 12_000), class_size=600)],
+    "dogs": [Edition("dogs", "DN4's")],
+    "cars": [Edition("cars", "DN4's")],
+    "cifar-fs": [Edition("cifar-fs", "Bertinetto et al.'s")],
 }
 OWN_NAME = "or add it under a name of your own"
 
@@ -61,7 +61,7 @@ def arrange_known(name: str, samples: list[Sample]) -> Collection:
     splits, rule = own_split(samples) if given and given != published else (published, edition.credit)
     if splits != published:
         rule = f"not the published one, but {rule}"
-    shortfall = _shortfall(name, edition, published, Counter(sample.label for sample in samples))
+    shortfall = _shortfall(name, edition.sizes(), Counter(sample.label for sample in samples))
     return Collection(name, samples, splits, rule, edition.name, shortfall)
 
 
@@ -89,26 +89,25 @@ def _edition(name: str, samples: list[Sample]) -> Edition:
         if 2 * sum(bool(re.search(edition.file_pattern, sample.name)) for sample in samples) > len(samples):
             return edition
     for edition in KNOWN[name]:
-        if sum(edition.images) == len(samples):
+        if edition.sizes().total() == len(samples):
             return edition
-    sizes = " and ".join(f"{sum(edition.images):,} in {edition.name}" for edition in KNOWN[name])
+    sizes = " and ".join(f"{edition.sizes().total():,} in {edition.name}" for edition in KNOWN[name])
     raise UsageError(
         f"Cannot tell which edition of {name} this is: the files are renamed, and there are {len(samples):,} "
         f"images, against {sizes}. Use a whole copy, {OWN_NAME}."
     )
 
 
-def _shortfall(name: str, edition: Edition, published: dict[str, Split], sizes: Counter[str]) -> str | None:
-    """The images that are missing, in words. More than there should be is an error."""
-    gaps: dict[str, int] = {}
-    if edition.class_size:
-        gaps = {label: edition.class_size - sizes[label] for label in published}
-    else:
-        for split, expected in zip(SPLITS, edition.images, strict=True):
-            found = sum(size for label, size in sizes.items() if published[label] == split)
-            gaps[f"the {SPLIT_WORDS[split]} classes"] = expected - found
-    if extra := [f"{-gap:,} in {place}" for place, gap in gaps.items() if gap < 0]:
-        raise UsageError(f"This copy has more images than {name}: {some(extra)}. Remove them, {OWN_NAME}.")
-    if missing := [f"{gap:,} in {place}" for place, gap in gaps.items() if gap]:
-        return f"{sum(gaps.values()):,} of {sum(edition.images):,} images are missing ({some(missing)})"
+def _shortfall(name: str, expected: Counter[str], found: Counter[str]) -> str | None:
+    """The images that are missing, in words. More than the data set has is an error."""
+
+    def by_class(gaps: Counter[str]) -> str:
+        return some([f"{gap:,} in {label}" for label, gap in gaps.most_common()])
+
+    if found.total() > expected.total():
+        raise UsageError(
+            f"This copy has more images than {name}: {by_class(found - expected)}. Remove them, {OWN_NAME}."
+        )
+    if missing := expected - found:
+        return f"{missing.total():,} of {expected.total():,} images are missing ({by_class(missing)})"
     return None
