@@ -106,8 +106,11 @@ def audit(
         show(finding.summary, *(f"    {item}" for item in items))
         if len(items) < len(finding.items):
             show(f"    and {len(finding.items) - len(items):,} more: see them with --all")
-    if all(finding.kind.startswith("unchecked") for finding in findings):
-        show("Found no shared class name, and no identical image.")
+    kinds = {finding.kind for finding in findings}
+    if not kinds & {"shared-classes", "unchecked-classes"}:
+        show("Found no shared classes.")
+    if not kinds & {"shared-images", "unchecked-images"}:
+        show("Found no shared images.")
 
 
 def _summarise(data: "Dataset") -> None:

@@ -44,7 +44,7 @@ def audit_within(data: Dataset, repeats_in: Iterable[Split] = SPLITS) -> list[Fi
         for first, second in combinations(SPLITS, 2)
         for finding in _shared_classes(data.name, first, data.members(first), data, second)
     ]
-    places = {split: _repeated_images(data, split) for split in SPLITS}
+    places = _repeated_images(data)
     crossing: dict[bytes, list[str]] = defaultdict(list)
     for first, second in combinations(SPLITS, 2):
         for pixels in places[first].keys() & places[second].keys():
@@ -52,24 +52,31 @@ def audit_within(data: Dataset, repeats_in: Iterable[Split] = SPLITS) -> list[Fi
     if crossing:
         summary = f"{data.name} has {_count(len(crossing), 'image')} in more than one split."
         findings.append(Finding(kind="shared-images", summary=summary, items=_groups(crossing.values())))
-    return findings + [finding for split in repeats_in for finding in _repeats(data, split)]
+    return findings + [finding for split in repeats_in for finding in _repeats(data.name, split, places[split])]
 
 
 def audit_across(seen: Seen, tested: Dataset, split: Split = "test") -> list[Finding]:
     """What one data set's training and validation splits share with another's tested split."""
     findings: list[Finding] = []
+    keys = {class_key(name) for name in seen.classes}
+    if seen.name != tested.name:  # Class 5 of one data set is not class 5 of another.
+        keys = {key for key in keys if not key.isdecimal()}
+    same_size = seen.data and seen.data.info.identity.image_size == tested.info.identity.image_size
     for source in SPLITS[:2]:
-        classes = [name for name, where in seen.classes.items() if where == source]
+        classes = [name for name, where in seen.classes.items() if where == source and class_key(name) in keys]
         findings += _shared_classes(seen.name, source, classes, tested, split)
         if seen.data:
             findings += _shared_images(seen.data, source, tested, split)
-    ours, theirs = {*map(class_key, seen.classes)}, {class_key(entry.name) for entry in tested.classes}
-    if not ours & theirs and not all(re.fullmatch(r"n\d{8}", key) for key in ours | theirs):
-        summary = f"{seen.name} and {tested.name} name their classes differently, so shared classes cannot be found."
+    theirs = {class_key(entry.name) for entry in tested.classes}
+    if seen.classes and not keys & theirs and not (keys and all(re.fullmatch(r"n\d{8}", k) for k in keys | theirs)):
+        summary = f"{seen.name} and {tested.name} do not name their classes alike, so shared classes cannot be found."
         findings.append(Finding(kind="unchecked-classes", summary=summary, items=[]))
-    if not seen.data:
-        summary = f"The copy of {seen.name} that trained this model is not here, so shared images cannot be found."
-        findings.append(Finding(kind="unchecked-images", summary=summary, items=[]))
+    if not same_size:
+        reason = f"{seen.name} and {tested.name} are prepared at different sizes"
+        reason = reason if seen.data else f"The copy of {seen.name} that trained this model is not here"
+        findings.append(
+            Finding(kind="unchecked-images", summary=f"{reason}, so shared images cannot be found.", items=[])
+        )
     return findings
 
 
@@ -77,7 +84,7 @@ def audit_test(seen: Seen | None, tested: Dataset, split: Split) -> list[Finding
     """All that bears on one test. `seen` is None for weights of unknown origin."""
     if seen is None or (seen.data and seen.data.info.identity == tested.info.identity):
         return audit_within(tested, repeats_in=[split])
-    return [*audit_across(seen, tested, split), *_repeats(tested, split)]
+    return [*audit_across(seen, tested, split), *_repeats(tested.name, split, _repeated_images(tested)[split])]
 
 
 def _shared_classes(
@@ -103,16 +110,16 @@ def _shared_images(data: Dataset, source: Split, tested: Dataset, split: Split) 
         yield Finding(kind="shared-images", summary=summary, items=_groups(ours[key] + theirs[key] for key in ours))
 
 
-def _repeats(data: Dataset, split: Split) -> Iterator[Finding]:
-    if groups := [names for names in _repeated_images(data, split).values() if len(names) > 1]:
-        summary = f"The {SPLIT_WORDS[split]} split of {data.name} holds {_count(len(groups), 'image')} more than once."
+def _repeats(name: str, split: Split, repeated: dict[bytes, list[str]]) -> Iterator[Finding]:
+    if groups := [names for names in repeated.values() if len(names) > 1]:
+        summary = f"The {SPLIT_WORDS[split]} split of {name} holds {_count(len(groups), 'image')} more than once."
         yield Finding(kind="repeated-images", summary=summary, items=_groups(groups))
 
 
-def _repeated_images(data: Dataset, split: Split) -> dict[bytes, list[str]]:
-    """A split's share of the images that the data set holds more than once."""
+def _repeated_images(data: Dataset) -> dict[Split, dict[bytes, list[str]]]:
+    """Each split's share of the images that the data set holds more than once."""
     hashes, counts = np.unique(data.hashes, return_counts=True)
-    return _names_by_pixels(data, split, hashes[counts > 1])
+    return {split: _names_by_pixels(data, split, hashes[counts > 1]) for split in SPLITS}
 
 
 def _names_by_pixels(data: Dataset, split: Split, wanted: NDArray[np.bytes_]) -> dict[bytes, list[str]]:

@@ -40,6 +40,8 @@ def download(name: str, recipe: Recipe) -> store.Dataset:
     name = _canonical(name)
     if name not in downloads.DOWNLOADS:
         raise unknown("download", name, downloads.DOWNLOADS)
+    if recipe.crop and not downloads.DOWNLOADS[name].has_boxes:
+        raise UsageError(f"The download of {name} has no boxes. Leave out --crop.")
     return add(name, downloads.fetch(name), recipe)
 
 
@@ -124,7 +126,7 @@ def _up_to_date(folder: Path) -> store.Dataset:
     info, source = manifest.info, Path(manifest.origin.path or "")
     if not manifest.origin.path or fingerprint(source) in ("", manifest.origin.fingerprint):
         return store.Dataset(folder)
-    progress.say(f"The files of {info.identity.name} in {source} have changed, so it is prepared again.")
+    progress.say(f"The files of {info.identity.name} in {source} have changed. Preparing it again.")
     recipe = Recipe(size=info.identity.image_size, crop=info.identity.crop, note=info.note)
     return _prepare_source(folder, info.identity.name, source, recipe)
 

@@ -37,6 +37,7 @@ class Download:
     title: str
     terms: str
     files: tuple[Remote, ...]
+    has_boxes: bool = False
     only_on_request: bool = False
 
     @property
@@ -69,6 +70,7 @@ DOWNLOADS = {
                 "md5:97eceeb196236b17998738112f37df78",
             ),
         ),
+        has_boxes=True,
     ),
     "dogs": Download(
         "Stanford Dogs (Khosla et al., 2011)",

@@ -1,10 +1,12 @@
 """From any ordinary image file to the RGB pixels that the store holds."""
 
+import struct
 import warnings
+from contextlib import suppress
 from io import BytesIO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from fsbench.data.samples import Box, Picture
 
@@ -14,6 +16,8 @@ SUFFIXES = {
     "jpg",
     "jpeg",
     "jpe",
+    "mpo",
+    "pnm",
     "jfif",
     "png",
     "webp",
@@ -29,6 +33,19 @@ SUFFIXES = {
 }
 # Images too, though Pillow cannot read them: they must be named, not passed over.
 SUFFIXES |= {"heic", "heif", "jxl", "dng", "cr2", "cr3", "nef", "arw", "raf", "orf", "dcm"}
+
+
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# Editors store megabytes of history in one chunk. Pillow's limit on all of a file's text still holds.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 
 def is_image(name: str) -> bool:
@@ -57,7 +74,7 @@ def decode(picture: Picture, size: int, box: Box | None = None) -> bytes:
         image.load()
         if box:
             image = _crop(image, box)
-        ImageOps.exif_transpose(image, in_place=True)
+        image = _upright(image)
         return _to_rgb(image).resize((size, size), Image.Resampling.BILINEAR).tobytes()
 
 
@@ -69,15 +86,27 @@ def _crop(image: Image.Image, box: Box) -> Image.Image:
     return image.crop((left, top, right, bottom))
 
 
+def _upright(image: Image.Image) -> Image.Image:
+    """Not ImageOps.exif_transpose, which rewrites all the metadata and fails on any odd tag."""
+    turn = None
+    with suppress(SyntaxError, ValueError, struct.error):  # Viewers, too, show an image with broken metadata unturned.
+        turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
+
+
 def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255, and not scale them.
         values, white = np.asarray(image), 1 if image.mode == "F" else 65535
         if not (values.min() >= 0 and values.max() <= white):
             raise ValueError(f"its values lie outside 0 to {white}; save it with 8 or 16 bits")
+        if image.mode != "F" and 0 < values.max() <= 255:
+            raise ValueError("its 16-bit values stay below 256, so it would be black; save it with 8 bits")
         values = np.multiply(values, 255 / white, dtype=np.float32)
         image = Image.fromarray(values.round(out=values).astype(np.uint8))
     if image.has_transparency_data:  # What lies under a transparent pixel is arbitrary, and often black.
         layer = image if image.mode in ("RGBA", "LA") else image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")
         image.paste(layer, mask=layer)
+        if image.getextrema() == ((255, 255),) * 3 and len(set(layer.getchannel("A").getextrema())) > 1:
+            raise ValueError("it is white on transparent, so it would be blank; give it a background")
     return image if image.mode == "RGB" else image.convert("RGB")

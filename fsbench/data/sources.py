@@ -22,12 +22,14 @@ from zipfile import BadZipFile
 from PIL import Image
 
 from fsbench import progress
-from fsbench.data.images import open_image
+from fsbench.data import store
+from fsbench.data.images import is_image, open_image
 from fsbench.errors import UsageError
 
 SYSTEM_NAMES = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "icon\r"}
 # RuntimeError is zipfile's for a password or an unknown compression.
 ARCHIVE_ERRORS = (TarError, BadZipFile, BadGzipFile, LZMAError, zlib.error, EOFError, RuntimeError, UnicodeDecodeError)
+NO_DATA = (".md", ".json", ".safetensors", ".log", ".out", ".py", ".ipynb", "README", "README.txt", "LICENSE")
 MAX_IMAGE_BYTES = 1 << 29
 
 
@@ -97,7 +99,11 @@ def fingerprint(source: Path) -> str:
     """Changes when a file is added, removed, renamed or written. Empty where there is nothing: a drive may be off."""
     if not source.exists():
         return ""
-    stats = _walk(str(source)) if source.is_dir() else [("", source.stat())]
+    stats = (
+        (pair for pair in _walk_source(source) if not pair[0].endswith(NO_DATA))
+        if source.is_dir()
+        else [("", source.stat())]
+    )
     lines = sorted(f"{name}\0{stat.st_size}\0{stat.st_mtime_ns}\0{stat.st_ctime_ns}" for name, stat in stats)
     return hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest() if lines else ""
 
@@ -114,7 +120,7 @@ def _is_system(name: str) -> bool:
 
 def _members(source: Path, spool: Spool) -> Iterator[tuple[str, Blob]]:
     if source.is_dir():
-        return ((name, Blob(f"{source}/{name}", 0, stat.st_size)) for name, stat in _walk(str(source)))
+        return ((name, Blob(f"{source}/{name}", 0, stat.st_size)) for name, stat in _walk_source(source))
     if tarfile.is_tarfile(source):
         return _tar_members(source, spool)
     if zipfile.is_zipfile(source):
@@ -122,9 +128,14 @@ def _members(source: Path, spool: Spool) -> Iterator[tuple[str, Blob]]:
     raise UsageError(f"{source} is neither a folder nor a whole tar or zip archive.")
 
 
-def _walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterator[tuple[str, os.stat_result]]:
+def _walk_source(source: Path) -> Iterator[tuple[str, os.stat_result]]:
+    ours = (os.path.realpath(store.home() / part) for part in ("data", "paths", "downloads"))
+    return _walk(str(source), "", tuple(folder for folder in ours if folder != os.path.realpath(source)))
+
+
+def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[str, os.stat_result]]:
     real = os.path.realpath(folder)
-    if real in above:  # A link back to a parent.
+    if real in above:  # A link back to a parent, or our own store.
         return
     with os.scandir(folder) as entries:
         for entry in entries:
@@ -132,8 +143,12 @@ def _walk(folder: str, prefix: str = "", above: tuple[str, ...] = ()) -> Iterato
                 continue
             if entry.is_dir():
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", (*above, real))
-            elif entry.is_file() or entry.is_symlink():  # A broken link is listed, to be named as unreadable.
-                yield prefix + entry.name, entry.stat(follow_symlinks=entry.is_file())
+            elif entry.is_file():
+                yield prefix + entry.name, entry.stat()
+            elif entry.is_symlink():  # It may be a whole class, on a drive that is off.
+                if not is_image(entry.name):
+                    raise UsageError(f"The link {entry.path} leads nowhere. Restore what it points to, or remove it.")
+                yield prefix + entry.name, entry.stat(follow_symlinks=False)  # To be named with the unreadable.
 
 
 def _tar_members(source: Path, spool: Spool) -> Iterator[tuple[str, Blob]]:

@@ -26,7 +26,7 @@ class Protocol:
 
 def load_protocol(name: str, overrides: Mapping[str, Any]) -> Protocol:
     """A built-in protocol or a TOML file, with overrides such as {"train.steps": 500}."""
-    if name not in BUILT_IN and not name.endswith(".toml"):
+    if name not in BUILT_IN and not name.lower().endswith(".toml"):
         raise unknown("protocol", name, BUILT_IN)
     values = _read(BUILT_IN.get(name) or Path(name))
     settings = _validate(values | {key: _from_text(value) for key, value in overrides.items()})
@@ -39,6 +39,8 @@ def _read(path: Path) -> dict[str, Any]:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot read the protocol {path} as UTF-8 TOML: {error}") from error
+    if not document:
+        raise UsageError(f"The protocol {path} is empty. Give it a base or some settings.")
     base = document.pop("base", None if path in BUILT_IN.values() else "fast")
     if base is not None and str(base) not in BUILT_IN:
         raise unknown("base protocol", str(base), BUILT_IN)

@@ -19,7 +19,15 @@ def files(prefix="c", seed=0):
 
 def test_clean_data_has_no_findings(cli):
     added(class_files())
-    assert cli("data audit own").out.startswith("Found no shared")
+    assert cli("data audit own").out == "Found no shared classes.\nFound no shared images.\n"
+
+
+def test_what_cannot_be_compared_is_not_called_clean(cli):
+    added(files(prefix=""), "small")
+    added({name.replace("train", "test"): content for name, content in files(prefix="").items()}, "large", size=20)
+    shown = cli("data audit small large").out
+    assert all(part in shown for part in ("different sizes", "do not name their classes alike"))
+    assert not any(part in shown for part in ("Found no", "include"))
 
 
 def test_leaks_within_a_data_set_are_found_by_pixels_and_names():

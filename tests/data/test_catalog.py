@@ -58,8 +58,13 @@ def test_the_stored_copy_serves_when_its_source_is_gone(source):
     before = catalog.add("own", source, Recipe()).manifest
     shutil.rmtree(source)
     assert catalog.open_dataset("own").manifest == before
-    source.mkdir()
+    write_files(source, {"README.md": "The images have moved."})
     assert catalog.open_dataset("own").manifest == before
+
+
+def test_the_store_is_no_part_of_a_source_that_holds_it(source, monkeypatch, cli):
+    monkeypatch.setenv("FSBENCH_HOME", str(source / "cache"))
+    assert cli("data show", source).out == cli("data show", source).out
 
 
 def test_a_failed_or_killed_preparation_keeps_the_earlier_copy_and_leaves_nothing(source):

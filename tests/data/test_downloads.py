@@ -125,6 +125,7 @@ def test_a_dry_run_a_mistake_and_the_offline_setting_fetch_nothing(cli, server, 
     dry = cli(RUN, "cub", "--dry-run")
     assert (dry.status, "1,151 MB" in dry.err) == (0, True)
     assert "Did you mean 'dogs'" in cli(RUN, "cub", "--test-on", "cars,dgos").err
+    assert "has no boxes" in cli("data download dogs --crop").err
     monkeypatch.setenv("FSBENCH_OFFLINE", "1")
     assert "FSBENCH_OFFLINE is set" in cli(RUN, "cub").err
     assert server.requests == []

@@ -72,6 +72,18 @@ def test_crop_takes_exactly_the_box(name, layout):
     )
 
 
+def test_cubs_boxes_serve_beside_csv_lists():
+    items = copies.items("cub")
+    official = copies.cub_2011(items)
+    boxes = {name: content for name, content in official.items() if name.endswith(".txt")}
+    assert added(copies.csv_lists(items) | boxes, "cub", crop=True).info == added(official, "cub", crop=True).info
+
+
+def test_one_split_folder_with_every_class_gets_the_published_split():
+    files = copies.class_folders(copies.items("cifar-fs"))
+    assert added(under("test", files), "cifar-fs").info == added(files, "cifar-fs").info
+
+
 def test_crop_without_boxes_is_refused():
     with pytest.raises(UsageError, match="--crop needs a box"):
         added(copies.halves(copies.items("cars")), "cars", crop=True)

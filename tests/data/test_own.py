@@ -1,10 +1,13 @@
 """A user's own classes, in folders or in CSV lists."""
 
 from collections import Counter
+from io import BytesIO
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pyarrow import Table
+from pyarrow.parquet import write_table
 
 from fsbench import UsageError
 from fsbench.data.splits.own import seeded_split
@@ -64,6 +67,12 @@ def test_a_list_as_a_spreadsheet_saves_it_gives_the_same_data(saved):
         (in_splits(train=range(10), novel=range(10, 20)), "Beside the split folders lie others: novel"),
         (in_splits(birds=range(10), fish=range(10, 20)), "Cannot tell whether the classes are birds, fish"),
         (class_files() | {"preview.png": b""}, "no class's folder: preview.png"),
+        (in_splits(train=range(12), test=range(9, 14)), "two splits: 'c09'"),
+        (in_splits(train=range(20), test=range(15, 20)), "two splits: 'c15'"),
+        (in_splits(train=range(20)) | under("val", IMAGES) | under("test", IMAGES), "two splits: 'images'"),
+        (in_splits(a=range(10), b=range(10, 20)) | {"a/cover.png": b""}, "Cannot tell whether the classes"),
+        (lists() | {"train.csv": 'filename,label\n0 0.png,"a\n0 1.png,a\n'}, "Close its quote"),
+        (lists(row='/data/{file},"{label}"\n'), "relative to images/"),
         (IMAGES, "no class's folder"),
         ({"notes.txt": ""}, "no images"),
     ],
@@ -71,6 +80,23 @@ def test_a_list_as_a_spreadsheet_saves_it_gives_the_same_data(saved):
 def test_what_is_ambiguous_or_leaks_is_named(files, message):
     with pytest.raises(UsageError, match=message):
         added(files)
+
+
+def test_lists_may_lie_in_a_folder_of_their_own_and_hold_no_break_spaces():
+    files = {f"splits/{name}" if name.endswith("csv") else name: content for name, content in lists().items()}
+    files["splits/test.csv"] = files["splits/test.csv"].replace(b", ", ",\N{NO-BREAK SPACE}".encode(), 1)
+    assert added(files).info == added(lists()).info
+
+
+@pytest.mark.parametrize("pattern", ["{}/part-0.parquet", "birds_{}.parquet", "{}-00000-of-00001-1f2e.parquet"])
+def test_parquet_files_of_distinct_classes_are_the_split(pattern, capsys):
+    files = {}
+    for split in set(LABELS.values()):
+        rows = [{"image": encoded(noise(len(label))), "label": label} for label in LABELS if LABELS[label] == split]
+        write_table(Table.from_pylist(rows), buffer := BytesIO())
+        files[pattern.format(split)] = buffer.getvalue()
+    assert splits_of(added(files)) == LABELS
+    assert "Left out" not in capsys.readouterr().err
 
 
 def test_images_that_no_list_names_are_reported(capsys):

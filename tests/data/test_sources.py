@@ -29,8 +29,8 @@ def test_names_as_macos_writes_them_give_the_same_classes(suffix):
 
 
 def test_a_file_that_is_not_named_as_an_image_is_reported(capsys):
-    added(FILES | {"c03/photo": FILES["c00/0.png"]})
-    assert "not named as images: c03/photo" in capsys.readouterr().err
+    added(FILES | dict.fromkeys(["c03/photo", "whole class/photo"], FILES["c00/0.png"]))
+    assert "not named as images, such as c03/photo, in c03, whole class" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("suffix", [".tar", ".zip"])
@@ -61,10 +61,13 @@ def test_links_in_a_folder_are_followed_but_not_in_circles(tmp_path):
     for folder in (tmp_path / "real").iterdir():
         (linked / folder.name).symlink_to(folder)
     (linked / "c00/loop").symlink_to(linked)
-    assert catalog.add("own", linked, Recipe(size=12)).info == added(FILES).info
+    assert added(FILES).info == catalog.add("own", linked, Recipe(size=12)).info
     (linked / "c00/broken.png").symlink_to("nowhere")
     with pytest.raises(UsageError, match=r"c00/broken\.png"):
         catalog.add("own", linked, Recipe())
+    (tmp_path / "real/c05").rename(tmp_path / "unplugged")
+    with pytest.raises(UsageError, match="c05 leads nowhere"):
+        catalog.open_dataset("own")
 
 
 @pytest.mark.parametrize(

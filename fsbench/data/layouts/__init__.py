@@ -23,10 +23,6 @@ def read_samples(files: Files, scratch: Path) -> list[Sample]:
         or folders.read(files)
     )
     used = {sample.name for sample in samples}
-    image_folders = {name.rpartition("/")[0] for name in used}
-    unused = [name for name in files if name not in used]
-    if left := [name for name in unused if is_image(name)]:
+    if left := [name for name in files if name not in used and is_image(name)]:
         progress.say(f"Left out {len(left):,} images that the data set does not list: {some(left, 3)}")
-    if left := [name for name in unused if not is_image(name) and name.rpartition("/")[0] in image_folders]:
-        progress.say(f"Left out {len(left):,} files that are not named as images: {some(left, 3)}")
-    return samples
+    return cub.with_boxes(samples, files)

@@ -1,9 +1,9 @@
 """What several readers need."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from fsbench import progress
 from fsbench.data.identity import Split
 from fsbench.data.samples import Sample
 from fsbench.data.sources import Files
@@ -28,7 +28,7 @@ def find(files: Files, file_name: str) -> str | None:
     return found[0] if found else None
 
 
-def folder_of(name: str) -> str:
+def parent_of(name: str) -> str:
     """With its closing slash, or empty at the top."""
     return name[: name.rfind("/") + 1]
 
@@ -55,13 +55,13 @@ def parsing(name: str) -> Iterator[None]:
 
 
 def merge_image_splits(samples: list[Sample]) -> list[Sample]:
-    """Drop splits that divide images, not classes: those where most held-out classes are in another split too.
-
-    A few such classes are a leak, which is refused later.
-    """
-    pairs = {(sample.label, sample.split) for sample in samples if sample.split}
-    appearances = Counter(label for label, _ in pairs)
-    held_out = {label for label, split in pairs if split == "test"} or {c for c, split in pairs if split == "val"}
-    if 2 * sum(appearances[label] > 1 for label in held_out) > len(held_out):
+    """Drop splits that divide images, not classes. Any lesser overlap is a leak, which is refused later."""
+    training, tested, validating = (
+        {s.label for s in samples if s.split == split} for split in ("train", "test", "val")
+    )
+    held_out = tested or validating
+    shared = len(training & held_out)
+    if shared > len(training) / 2 and shared >= 0.9 * len(held_out):
+        progress.say("The splits hold the same classes, so they are merged, and the classes are split instead.")
         return [sample._replace(split=None) for sample in samples]
     return samples

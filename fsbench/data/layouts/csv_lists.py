@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from io import StringIO
 from unicodedata import normalize
 
-from fsbench.data.layouts.common import SPLIT_NAMES, find, folder_of, parsing, require_listed
+from fsbench.data.layouts.common import SPLIT_NAMES, find, parent_of, parsing, require_listed
 from fsbench.data.samples import Sample
 from fsbench.data.sources import Files, clean_name
 from fsbench.errors import UsageError
@@ -15,12 +15,14 @@ def read(files: Files) -> list[Sample] | None:
     tables = {name: split for word, split in SPLIT_NAMES.items() if (name := find(files, f"{word}.csv"))}
     samples: dict[str, Sample] = {}
     for table, split in tables.items():
-        root = folder_of(table)
-        folders = [f"{root}images/", f"{root}Images/", root]
+        root = parent_of(table)
+        folders = [f"{root}images/", f"{root}Images/", root, f"{parent_of(root[:-1])}images/"]
         with parsing(table):
             rows = [(_locate(files, folders, file), label) for file, label in _rows(table, files[table].read())]
         if not rows:
             raise UsageError(f"{table} lists no images. Fill it, or remove it.")
+        if not any(name in files for name, _ in rows):
+            raise UsageError(f"No file of {table} is there, such as {rows[0][0]}. Give names relative to images/.")
         require_listed(files, (name for name, _ in rows), table)
         for name, label in rows:
             first = samples.setdefault(name, Sample(name, label, files[name], split))
@@ -48,7 +50,9 @@ def _rows(table: str, content: bytes) -> Iterator[tuple[str, str]]:
             if {"filename", "label"} <= set(header := _as_header(row)):
                 yield from _body(table, header, ((reader.line_num, row) for row in reader))
                 return
-    raise UsageError(f"{table} has no header with the columns filename and label. Begin it with: filename,label")
+    raise UsageError(
+        f"{table} has no header with the columns filename and label. Add one, or move the file if it is no split."
+    )
 
 
 def _as_header(row: list[str]) -> list[str]:
@@ -67,4 +71,6 @@ def _body(table: str, header: list[str], rows: Iterator[tuple[int, list[str]]]) 
         named = dict(zip(header, cells, strict=False))
         if not (named.get("filename") and named.get("label")):
             raise UsageError(f"{table}, line {line} lacks a filename or a label. Fill it in, or remove the line.")
-        yield named["filename"], normalize("NFC", named["label"])
+        if len((named["filename"] + named["label"]).splitlines()) > 1:
+            raise UsageError(f"{table} has a name that runs over several lines, to line {line}. Close its quote.")
+        yield named["filename"], normalize("NFC", named["label"]).replace("\N{NO-BREAK SPACE}", " ")

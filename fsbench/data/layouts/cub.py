@@ -1,24 +1,35 @@
 """CUB-200-2011: class folders in `images/`, listed by images.txt, with boxes in bounding_boxes.txt."""
 
-from fsbench.data.layouts.common import find, folder_of, parsing, require_listed
+from posixpath import basename
+
+from fsbench.data.layouts.common import find, parent_of, parsing, require_listed
 from fsbench.data.samples import Box, Sample
 from fsbench.data.sources import Files
 
 
 def read(files: Files) -> list[Sample] | None:
-    index, box_file = find(files, "images.txt"), find(files, "bounding_boxes.txt")
-    if not (index and box_file):
+    index = find(files, "images.txt")
+    if not (index and find(files, "bounding_boxes.txt")):
         return None
-    with parsing(index):
-        names = {number: f"{folder_of(index)}images/{path}" for number, path in _lines(files[index].read())}
-    require_listed(files, names.values(), index)
+    names = [f"{parent_of(index)}images/{path}" for path in _by_number(files, index).values()]
+    require_listed(files, names, index)
+    return [Sample(name, name.split("/")[-2], files[name]) for name in names]
+
+
+def with_boxes(samples: list[Sample], files: Files) -> list[Sample]:
+    """By file name, so that the boxes also serve where CSV lists give the split."""
+    if not ((box_file := find(files, "bounding_boxes.txt")) and (index := find(files, "images.txt"))):
+        return samples
+    paths = _by_number(files, index)
     with parsing(box_file):
-        boxes = {number: _box(text) for number, text in _lines(files[box_file].read())}
-    return [Sample(name, name.split("/")[-2], files[name], box=boxes.get(number)) for number, name in names.items()]
+        boxes = {basename(paths[number]): _box(text) for number, text in _by_number(files, box_file).items()}
+    return [sample._replace(box=boxes.get(basename(sample.name))) for sample in samples]
 
 
-def _lines(content: bytes) -> list[list[str]]:
-    return [line.strip().split(maxsplit=1) for line in content.decode("utf-8-sig").splitlines() if line.strip()]
+def _by_number(files: Files, name: str) -> dict[str, str]:
+    with parsing(name):
+        lines = files[name].read().decode("utf-8-sig").splitlines()
+        return dict(line.strip().split(maxsplit=1) for line in lines if line.strip())
 
 
 def _box(text: str) -> Box:

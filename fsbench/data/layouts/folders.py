@@ -3,6 +3,7 @@
 import posixpath
 from collections import defaultdict
 
+from fsbench import progress
 from fsbench.data.images import is_image
 from fsbench.data.layouts.common import SPLIT_NAMES, merge_image_splits
 from fsbench.data.samples import Sample
@@ -32,14 +33,19 @@ def read(files: Files) -> list[Sample]:
         for name, parts in paths.items()
     ]
     _refuse_groups_of_classes([parts[in_splits:] for parts in paths.values()])
+    below_root = (name for name in files if name.startswith(root) and "/" in name.removeprefix(root).lstrip("/"))
+    if left := [name for name in below_root if not is_image(name)]:
+        places = list(dict.fromkeys(map(posixpath.dirname, left)))
+        progress.say(f"Left out {len(left):,} files that are not named as images, such as {left[0]}, in {some(places)}")
     return merge_image_splits(samples)
 
 
 def _refuse_groups_of_classes(paths: list[list[str]]) -> None:
-    """A class may have subfolders. Where no image lies directly in one, though, the subfolders may be the classes."""
-    if all(len(parts) > 2 for parts in paths):
+    """A class may have subfolders. Where nearly all images lie in those, though, they may be the classes."""
+    nested = [parts for parts in paths if len(parts) > 2]
+    if len(nested) > 0.9 * len(paths):
         inside = defaultdict(set)
-        for parts in paths:
+        for parts in nested:
             inside[parts[0]].add(parts[1])
         if groups := [top for top, folders in inside.items() if len(folders) > 1]:
             raise UsageError(

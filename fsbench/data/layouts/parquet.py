@@ -38,10 +38,10 @@ def read(files: Files, scratch: Path) -> list[Sample] | None:
 
 
 def _split_of(name: str) -> Split | None:
-    """From data/train-00000-of-00002.parquet, or train/0000.parquet."""
+    """From data/train-00000-of-00002.parquet, birds_train.parquet, or train/part-0.parquet."""
     *folders, file = name.lower().split("/")
-    stem = re.sub(r"(-\d+-of-\d+.*|[-_]?\d*)\.parquet$", "", file)
-    return SPLIT_NAMES.get(stem or "".join(folders[-1:]))
+    words = re.findall(r"[a-z]+", re.sub(r"(-\d+-of-\d+.*)?\.parquet$", "", file))
+    return SPLIT_NAMES.get("".join(words[-1:])) or SPLIT_NAMES.get("".join(folders[-1:]))
 
 
 def _rows(blob: Blob) -> Iterator[tuple[bytes, str]]:

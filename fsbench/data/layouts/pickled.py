@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from fsbench.data.layouts.common import SPLIT_NAMES, find, folder_of, parsing
+from fsbench.data.layouts.common import SPLIT_NAMES, find, parent_of, parsing
 from fsbench.data.pickles import StoredArray, read_pickle
 from fsbench.data.samples import Sample
 from fsbench.data.sources import Blob, Files, Spool
@@ -39,7 +39,7 @@ def read_mini_imagenet(files: Files, scratch: Path) -> list[Sample] | None:
 
 def read_cifar(files: Files, scratch: Path) -> list[Sample] | None:
     meta = find(files, "meta")
-    halves = [folder_of(meta or "") + half for half in ("train", "test")]
+    halves = [parent_of(meta or "") + half for half in ("train", "test")]
     if not (meta and any(name in files for name in halves)):
         return None
     samples = []

@@ -58,7 +58,9 @@ def arrange_known(name: str, samples: list[Sample]) -> Collection:
     edition = _edition(name, samples)
     published: dict[str, Split] = {row["class"]: row["split"] for row in edition.rows()}
     given = given_split(samples)
-    splits, rule = own_split(samples) if given and given != published else (published, edition.credit)
+    splits, rule = (
+        own_split(samples) if len(set(given.values())) > 1 and given != published else (published, edition.credit)
+    )
     if splits != published:
         rule = f"not the published one, but {rule}"
     shortfall = _shortfall(name, edition.sizes(), Counter(sample.label for sample in samples))
@@ -109,5 +111,6 @@ def _shortfall(name: str, expected: Counter[str], found: Counter[str]) -> str | 
             f"This copy has more images than {name}: {by_class(found - expected)}. Remove them, {OWN_NAME}."
         )
     if missing := expected - found:
-        return f"{missing.total():,} of {expected.total():,} images are missing ({by_class(missing)})"
+        surplus = f", and there are too many elsewhere ({by_class(found - expected)})" if found - expected else ""
+        return f"{missing.total():,} of {expected.total():,} images are missing ({by_class(missing)}){surplus}"
     return None

@@ -26,7 +26,7 @@ def own_split(samples: list[Sample]) -> tuple[dict[str, Split], str]:
 
 
 def given_split(samples: list[Sample]) -> dict[str, Split]:
-    """The split that the samples carry. Empty if they have none, or only training classes."""
+    """The split that the samples carry. Empty if they have none, or only training or only validation classes."""
     given: dict[str, Split] = {}
     shared = set()
     for sample in samples:
@@ -34,7 +34,7 @@ def given_split(samples: list[Sample]) -> dict[str, Split]:
             shared.add(f"'{sample.label}' ({' and '.join(sorted([given[sample.label], sample.split]))})")
     if shared:
         raise UsageError(f"These classes are in two splits: {some(sorted(shared))}. Keep each class in one split.")
-    if set(given.values()) <= {"train"}:
+    if set(given.values()) in (set(), {"train"}, {"val"}):
         return {}
     if "test" not in given.values():
         raise UsageError("There are validation classes, but no test classes. Add a test split, or rename val to test.")
