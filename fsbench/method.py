@@ -28,6 +28,10 @@ class Traits:
     needs_test_gradients: bool = False
     """`score` differentiates, even at test time."""
 
+    def tied_options(self, way: int, shot: int) -> dict[str, int]:
+        """The options that a test of this shape decides."""
+        return ({"way": way} if self.tied_to_way else {}) | ({"shot": shot} if self.tied_to_shot else {})
+
 
 class Method(nn.Module):
     """A few-shot classifier. Its options are the typed arguments of its constructor."""

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, get_type_hints
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
 
 from fsbench.errors import UsageError, explain, unknown
 
@@ -26,8 +27,7 @@ def options_of(cls: type) -> dict[str, Option]:
         arguments = list(inspect.signature(constructor).parameters.values())[1:]
         for argument in arguments:
             if argument.kind in (argument.POSITIONAL_OR_KEYWORD, argument.KEYWORD_ONLY):
-                kind = _adapter(hints.get(argument.name, Any), f"Option '{argument.name}' of {cls.__name__}")
-                found.setdefault(argument.name, Option(kind, argument.default))
+                found.setdefault(argument.name, _option(cls, argument, hints.get(argument.name, Any)))
         if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments):
             break
     return found
@@ -45,8 +45,9 @@ def complete(cls: type, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
             raise UsageError(f"Option '{key}' has no default. Give it as {name}:{key}=VALUE.")
         try:
             values[key] = _convert(option.kind, given[key]) if key in given else option.default
-        except ValidationError as error:
-            raise UsageError(f"{name}:{key}={given[key]} is not valid. {explain(error)}.") from error
+        except ValueError as error:
+            reason = explain(error) if isinstance(error, ValidationError) else "It cannot be stored as JSON"
+            raise UsageError(f"{name}:{key}={given[key]} is not valid. {reason}.") from error
     return values
 
 
@@ -57,15 +58,24 @@ def spell(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str, separators=(",", ":"))
 
 
-def _adapter(hint: Any, subject: str) -> TypeAdapter[Any]:
+def _option(cls: type, argument: inspect.Parameter, hint: Any) -> Option:
     try:
-        return TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False))
-    except PydanticUserError as error:
-        raise UsageError(f"{subject} cannot be stored. Make it a number, text, a flag or a list of those.") from error
+        kind = TypeAdapter(hint | None if argument.default is None else hint, config=ConfigDict(allow_inf_nan=False))
+        return Option(kind, REQUIRED if argument.default is REQUIRED else _as_stored(kind, argument.default))
+    except (TypeError, ValueError, PydanticUserError) as error:
+        raise UsageError(
+            f"Option '{argument.name}' of {cls.__name__} cannot be stored. "
+            "Make it a finite number, text, a flag or a list of those, with a default of its type."
+        ) from error
 
 
 def _convert(kind: TypeAdapter[Any], value: Any) -> Any:
     if isinstance(value, str):
         with suppress(ValidationError):
-            return kind.validate_json(value)
-    return kind.validate_python(value)
+            value = kind.validate_json(value)
+    return _as_stored(kind, value)
+
+
+def _as_stored(kind: TypeAdapter[Any], value: Any) -> Any:
+    """The value that a checkpoint would give back, so that a model is the same before and after saving."""
+    return kind.validate_json(json.dumps(to_jsonable_python(kind.validate_python(value)), allow_nan=False))

@@ -1,54 +1,83 @@
-"""A digest of the source that a method is built from, so that an edit never meets an old result."""
+"""A digest of the source that a method is built from, so that an edit never meets an old result.
+
+What runs is what was imported, which in a long session may not be what the file says now. Where that cannot be known,
+the digest is random: the work is then done again, and never mistaken for other work.
+"""
 
 import ast
 import importlib.util
+import inspect
 import sys
 import sysconfig
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from fsbench.storage import digest
 
 # The rest of fsbench is covered by the engine's version.
 METHOD_PARTS = ("fsbench.method", "fsbench.nn")
+STARTED = time.time()
 
 
-class _Source(NamedTuple):
+class Source(NamedTuple):
     spec: ModuleSpec
     code: str
+    """Without comments, docstrings or layout."""
     imports: list[str]
 
 
-_sources: dict[str, _Source] = {}
+_sources: dict[str, Source] = {}
 
 
-def source_digest(cls: type) -> str:
-    """Covers the files of the class and its bases, and all that they import except other installed packages.
-
-    Comments, docstrings and layout do not count. A class without a file (in a notebook) gets a new digest each time.
-    """
-    home = cls.__module__.partition(".")[0]
-    waiting, seen, codes = [base.__module__ for base in cls.__mro__], set[str](), set[str]()
-    if any(_find(name) is None for name in waiting):
+def source_digest(cls: type, registered_in: str) -> str:
+    """Covers the files of the class, its bases and its registration, and the plain values that it refers to."""
+    modules = [registered_in, *(base.__module__ for base in cls.__mro__)]
+    if any(_find(name) is None for name in modules):  # A notebook has no file.
         return digest(uuid.uuid4().hex)
+    codes = {source.code for source in sources_of(modules, home=cls.__module__)}
+    return digest(cls.__qualname__, sorted(codes), sorted(set(_plain_values(cls))))
+
+
+def sources_of(modules: Iterable[str], home: str, just_imported: bool = False) -> list[Source]:
+    """These modules and all that they import, except installed packages other than `home`'s."""
+    waiting, seen, found = list(modules), set[str](), []
     while waiting:
         name = waiting.pop()
-        if name not in seen and _counts(name, home) and (spec := _find(name)) and str(spec.origin).endswith(".py"):
-            source = _read(spec)
-            codes.add(source.code)
+        if name not in seen and _counts(name, home) and (source := read_source(name, just_imported)):
+            found.append(source)
             waiting += source.imports
         seen.add(name)
-    return digest(cls.__qualname__, sorted(codes))
+    return found
+
+
+def read_source(name: str, just_imported: bool) -> Source | None:
+    """A loaded module keeps its first reading, until it is loaded again."""
+    spec = _find(name)
+    if spec is None or not (path := Path(str(spec.origin))).is_file() or path.suffix != ".py":
+        return None
+    known = _sources.get(name)
+    # A script's spec is made anew each time, and the script is read again when it registers a method.
+    if known is None or (known.spec is not spec if spec.loader else just_imported or known.spec != spec):
+        tree = ast.parse(path.read_bytes(), path)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+                del node.body[0]
+        in_doubt = name in sys.modules and not just_imported and STARTED < path.stat().st_mtime <= time.time()
+        code = uuid.uuid4().hex if in_doubt else ast.unparse(tree)
+        _sources[name] = Source(spec, code, list(_imports(tree, spec.parent)))
+    return _sources[name]
 
 
 def _counts(name: str, home: str) -> bool:
     package = name.partition(".")[0]
     if package == "fsbench":
         return name.startswith(METHOD_PARTS)
-    if package == home or package.startswith("fsbench_"):
+    if package == home.partition(".")[0] or package.startswith("fsbench_"):
         return True
     spec = _find(package)
     if spec is None:
@@ -62,27 +91,17 @@ def _find(name: str) -> ModuleSpec | None:
     """Where a module is, without importing it or its parents."""
     if module := sys.modules.get(name):
         if spec := getattr(module, "__spec__", None):
-            return spec  # type: ignore[no-any-return]
+            return cast(ModuleSpec, spec)
         file = getattr(module, "__file__", None)  # A script has a file, but no spec.
-        return ModuleSpec(name, None, origin=file) if file and file.endswith(".py") else None
+        if not (file and file.endswith(".py")):
+            return None
+        return ModuleSpec(name, None, origin=file)
     parent = name.rpartition(".")[0]
     if not parent:
         return importlib.util.find_spec(name)
     above = _find(parent)
     places = list(above.submodule_search_locations or []) if above else []
     return PathFinder.find_spec(name, places) if places else None
-
-
-def _read(spec: ModuleSpec) -> _Source:
-    """A loaded module keeps its first reading: what runs is what was imported, even if the file changes later."""
-    if spec.name not in _sources or _sources[spec.name].spec is not spec:
-        tree = ast.parse(Path(str(spec.origin)).read_bytes())
-        imports = list(_imports(tree, spec.parent))
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
-                del node.body[0]
-        _sources[spec.name] = _Source(spec, ast.unparse(tree), imports)
-    return _sources[spec.name]
 
 
 def _imports(tree: ast.Module, package: str | None) -> Iterator[str]:
@@ -97,3 +116,17 @@ def _imports(tree: ast.Module, package: str | None) -> Iterator[str]:
         for name in names:
             parts = name.split(".")
             yield from (".".join(parts[: length + 1]) for length in range(len(parts)))
+
+
+def _plain_values(cls: type) -> Iterator[str]:
+    """Class attributes, globals and closures: one source makes many methods in a loop, or from a script's arguments."""
+    for base in cls.__mro__:
+        if _counts(base.__module__, cls.__module__):
+            values = list(vars(base).items())
+            for function in filter(inspect.isfunction, vars(base).values()):
+                with suppress(ValueError):  # A closure's cell may still be empty.
+                    used = inspect.getclosurevars(function)
+                    values += [*used.nonlocals.items(), *used.globals.items()]
+            for name, value in values:
+                if isinstance(value, int | float | str) and not name.startswith("__"):
+                    yield f"{name}={value!r}"

@@ -1,23 +1,17 @@
 """How a method is found: by its name, among installed packages and plug-in files."""
 
-import importlib.util
-import pkgutil
+import os
 import re
 import sys
-import traceback
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cache
-from importlib import import_module
-from importlib.metadata import EntryPoint, entry_points
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 from fsbench.errors import UsageError, unknown
 from fsbench.method import Method
 from fsbench.options import complete, options_of, spell
-from fsbench.provenance import source_digest
-from fsbench.storage import digest
+from fsbench.plugins import import_installed
+from fsbench.provenance import read_source, source_digest
 
 MethodClass = TypeVar("MethodClass", bound=type[Method])
 
@@ -26,7 +20,9 @@ MethodClass = TypeVar("MethodClass", bound=type[Method])
 class Entry:
     name: str
     cls: type[Method]
-    source_digest: str
+    registered_in: str
+    """The module's name."""
+    file: str | None
 
 
 _entries: dict[str, Entry] = {}
@@ -40,10 +36,14 @@ def register(name: str) -> Callable[[MethodClass], MethodClass]:
     def add(cls: MethodClass) -> MethodClass:
         if not (isinstance(cls, type) and issubclass(cls, Method)):
             raise UsageError(f"'{name}' must be a subclass of fsbench.Method.")
-        # The same module may register a name again: that is a reload, or a notebook cell run twice.
-        if (earlier := entries().get(name)) and earlier.cls.__module__ != cls.__module__:
+        caller = sys._getframe(1).f_globals
+        module = caller.get("__name__", "__main__")
+        file = os.path.realpath(caller["__file__"]) if "__file__" in caller else None
+        # One file may register a name again: a reload, a plug-in that is imported too, or a notebook cell run twice.
+        if (earlier := entries().get(name)) and earlier.file != file:
             raise UsageError(f"The name '{name}' is taken by {earlier.cls.__qualname__}. Choose another.")
-        _entries[name] = Entry(name, cls, source_digest(cls))
+        read_source(module, just_imported=True)
+        _entries[name] = Entry(name, cls, module, file)
         return cls
 
     return add
@@ -51,36 +51,14 @@ def register(name: str) -> Callable[[MethodClass], MethodClass]:
 
 def entries() -> dict[str, Entry]:
     """Every method, those of installed packages included."""
-    for point in _unread_entry_points():
-        package = point.load()
-        for module in pkgutil.iter_modules(getattr(package, "__path__", []), f"{package.__name__}."):
-            import_module(module.name)
+    import_installed()
     return _entries
 
 
-@cache
-def _unread_entry_points() -> Iterator[EntryPoint]:
-    """One shared iterator, as the modules that it leads to call `register`, which reads it again."""
-    return iter(entry_points(group="fsbench.methods"))
-
-
-def load_plugin(path: Path) -> None:
-    """Run a user's file, which may import the files beside it."""
-    if not path.is_file() or path.suffix != ".py":
-        raise UsageError(f"The plug-in {path} is not a Python file. Give the path of a .py file.")
-    file = path.resolve()
-    spec = importlib.util.spec_from_file_location(f"fsbench_plugin_{digest(str(file))}", file)
-    assert spec is not None
-    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-    if str(file.parent) not in sys.path:
-        sys.path.append(str(file.parent))
-    try:
-        # Not through the loader, whose bytecode cache misses an edit of equal length within a second.
-        exec(compile(file.read_bytes(), file, "exec"), vars(module))
-    except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
-        place = f"{path}, line {lines[-1]}" if lines else str(path)
-        raise UsageError(f"{place}: {type(error).__name__}: {error}") from error
+def find_entry(name: str) -> Entry:
+    if name not in entries():
+        raise UsageError(f"{unknown('method', name, entries())} A method of your own needs --plugin FILE.")
+    return entries()[name]
 
 
 @dataclass(frozen=True)
@@ -89,27 +67,27 @@ class MethodSpec:
 
     entry: Entry
     options: Mapping[str, Any]
+    source_digest: str = field(compare=False)
 
     @classmethod
     def of(cls, name: str, options: Mapping[str, Any]) -> Self:
-        if name not in entries():
-            raise UsageError(f"{unknown('method', name, entries())} A method of your own needs --plugin FILE.")
-        entry = entries()[name]
-        return cls(entry, complete(entry.cls, name, options))
+        entry = find_entry(name)
+        return cls(entry, complete(entry.cls, name, options), source_digest(entry.cls, entry.registered_in))
 
     @property
     def k(self) -> int | None:
-        return self.options.get("k")
+        k = self.options.get("k")
+        return k if type(k) is int else None
 
     @property
     def label(self) -> str:
-        """The name, with the options that are not at their defaults."""
-        defaults = options_of(self.entry.cls)
-        changed = [f"{key}={spell(value)}" for key, value in self.options.items() if value != defaults[key].default]
-        return ":".join([self.entry.name, *changed])
+        """The name, with the options that the user chose away from their defaults."""
+        known, tied = options_of(self.entry.cls), self.entry.cls.traits.tied_options(way=0, shot=0)
+        chosen = {key: value for key, value in self.options.items() if value != known[key].default and key not in tied}
+        return ":".join([self.entry.name, *(f"{key}={spell(value)}" for key, value in chosen.items())])
 
     def changed(self, **options: Any) -> Self:
-        return type(self)(self.entry, {**self.options, **options})
+        return replace(self, options={**self.options, **options})
 
     def build(self) -> Method:
         return self.entry.cls(**self.options)

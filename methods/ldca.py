@@ -22,7 +22,9 @@ class Context(nn.Module):
             nn.TransformerEncoderLayer(WIDTH, HEADS, mlp, dropout, "gelu", batch_first=True, norm_first=True)
             for _ in range(BLOCKS)
         )
-        self.transformer = nn.Sequential(*blocks, nn.LayerNorm(WIDTH))
+        last = nn.LayerNorm(WIDTH)
+        nn.init.constant_(last.weight, 0.1)
+        self.transformer = nn.Sequential(*blocks, last)
 
     def forward(self, maps: Tensor) -> Tensor:
         tokens = self.transformer(pooled_patches(maps, self.pool, PATCH, self.patches) + self.positions)
@@ -55,12 +57,12 @@ class LDCA(fsbench.LocalDescriptorMethod):
         self.pool, self.gate_scales, self.gate_from = pool, gate_scales, gate_from
         self.context = Context(pool, mlp, dropout) if context else None
         if context:
-            self.fit_context = nn.Identity() if channels == WIDTH else nn.Linear(WIDTH, channels)
+            self.fit_context = nn.Identity() if channels == WIDTH else nn.Linear(WIDTH, channels, bias=False)
             self.fit_local = nn.Linear(Conv4.width, channels) if channels == WIDTH else nn.Identity()
             self.gate = nn.Conv2d(Conv4.width, 1, 3, padding=1)
-            # A ReLU gate that starts shut gets no gradient, and LDCA would be DN4.
+            # A shut ReLU gate gets no gradient, and leaves DN4. So it starts wide open, and the context starts faint.
             nn.init.zeros_(self.gate.weight)
-            self.gate.bias = nn.Parameter(torch.tensor([0.1 if gate_scales == "context" else 1.0]))
+            self.gate.bias = nn.Parameter(torch.ones(1))
 
     def embed(self, images: Tensor) -> Tensor:
         maps = self.backbone(images)

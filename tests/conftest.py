@@ -39,6 +39,10 @@ def isolated(base_home, tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "_entries", dict(registry.entries()))
     monkeypatch.setattr(sys, "path", list(sys.path))
     torch.manual_seed(0)
+    yield
+    for name, module in list(sys.modules.items()):
+        if str(tmp_path) in str(getattr(module, "__spec__", None)):
+            del sys.modules[name]
 
 
 @pytest.fixture

@@ -15,7 +15,8 @@ def methods(
     from rich.text import Text
 
     from fsbench.options import REQUIRED, options_of, spell
-    from fsbench.registry import entries, load_plugin
+    from fsbench.plugins import load_plugin
+    from fsbench.registry import entries
 
     for path in plugin or []:
         load_plugin(path)

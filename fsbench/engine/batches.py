@@ -26,14 +26,19 @@ def augment(pixels: NDArray[np.uint8], flip: bool, shift: int, rng: np.random.Ge
     )
 
 
-def support_first(episode: NDArray[np.int64], shot: int) -> NDArray[np.int64]:
-    """Image numbers [way, shot + queries] -> all support images, then all queries."""
-    return np.concatenate([episode[:, :shot].ravel(), episode[:, shot:].ravel()])
+def line_up(episode: NDArray[np.int64], shot: int) -> tuple[NDArray[np.int64], Tensor]:
+    """Image numbers [way, shot + queries] -> the support images by class and then the queries, and the queries' labels.
+
+    The queries are shuffled, or their places would tell a method their classes.
+    """
+    queries = episode[:, shot:]
+    order = np.random.PCG64(queries.ravel().tolist()).random_raw(queries.size).argsort()
+    numbers = np.concatenate([episode[:, :shot].ravel(), queries.ravel()[order]])
+    return numbers, torch.from_numpy(order // queries.shape[1])
 
 
-def divide(features: Tensor, way: int, shot: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Features in the order of `support_first` -> support [way, shot, ...], query [n, ...] and the labels [n]."""
+def divide(features: Tensor, way: int, shot: int) -> tuple[Tensor, Tensor]:
+    """Features in the order of `line_up` -> support [way, shot, ...] and query [n, ...]."""
     # Contiguous, so that a method's `view` works whatever layout its backbone likes.
     support, query = features.contiguous().split([way * shot, len(features) - way * shot])
-    labels = torch.arange(way, device=features.device).repeat_interleave(len(query) // way)
-    return support.unflatten(0, (way, shot)), query, labels
+    return support.unflatten(0, (way, shot)), query

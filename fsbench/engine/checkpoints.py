@@ -69,7 +69,7 @@ def describe_method(spec: MethodSpec) -> MethodInfo:
         name=entry.name,
         label=spec.label,
         options=to_jsonable_python(spec.options),
-        source_digest=entry.source_digest,
+        source_digest=spec.source_digest,
         fidelity=entry.cls.fidelity,
         transductive=entry.cls.traits.transductive,
     )

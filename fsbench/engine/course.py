@@ -25,10 +25,10 @@ class Course:
 
     @cached_property
     def key(self) -> str:
-        settings, entry = self.protocol.settings, self.method.entry
+        settings, method = self.protocol.settings, self.method
         return digest(
             engine.VERSION,
-            [entry.name, entry.source_digest, self.method.options],
+            [method.entry.name, method.source_digest, method.options],
             # Without defaults, so that a new setting leaves the old keys as they are.
             [settings.train.model_dump(exclude_defaults=True), settings.val.model_dump(exclude_defaults=True)],
             self.episodes.data.info.identity,

@@ -28,7 +28,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     cudnn.deterministic, cudnn.benchmark = True, False
     try:
         with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
-            torch.manual_seed(seed)
+            (torch.default_generator.manual_seed if device.type == "cpu" else torch.manual_seed)(seed)
             yield
     finally:
         cudnn.deterministic, cudnn.benchmark = before

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fsbench.data.episodes import Episodes, EpisodeSpec
-from fsbench.engine.batches import divide, support_first
+from fsbench.engine.batches import divide, line_up
 from fsbench.engine.devices import seeded, true_float32
 from fsbench.engine.features import FeatureBank
 from fsbench.errors import JobError
@@ -61,8 +61,8 @@ def _count_correct(
     spec, counts = episodes.spec, []
     with seeded(spec.seed, device):  # For a method whose scoring is random.
         for episode in episodes.drawn:
-            support, query, labels = divide(bank.take(support_first(episode, spec.shot)), spec.way, spec.shot)
-            scores = scores_of(method, support, query, ks)
+            numbers, labels = line_up(episode, spec.shot)
+            scores = scores_of(method, *divide(bank.take(numbers), spec.way, spec.shot), ks).cpu()
             if not scores.isfinite().all():
                 raise JobError("its scores are not finite, so it has no accuracy. Check its weights and `score`.")
             counts.append((scores.argmax(2) == labels).sum(1).tolist())

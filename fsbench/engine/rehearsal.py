@@ -1,52 +1,108 @@
 """Try a method on blank episodes, so that its mistakes show before any training."""
 
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from inspect import getfile
-from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
-from fsbench.engine.devices import seeded
+from fsbench.data.episodes import Episodes
+from fsbench.engine.course import Course
+from fsbench.engine.devices import seeded, true_float32
 from fsbench.engine.evaluation import scores_of
 from fsbench.errors import UsageError
+from fsbench.method import Method
 from fsbench.registry import MethodSpec
 
-QUERIES = 3
+IMAGES = 3
 
 
-class Shape(NamedTuple):
-    image_size: int
-    way: int
-    shot: int
-    k: int | None
+def rehearse_training(course: Course, device: torch.device) -> None:
+    for episodes in course.validation:
+        rehearse_test(course.method, episodes, [course.method.k], device)
+    episodes = course.episodes
+    if episodes.spec.count:
+        with _blaming(course.method, episodes), seeded(0, device), torch.enable_grad():
+            method = course.method.build().to(device)
+            support, query = _episode(method, method.embed(_images(episodes, device)), episodes)
+            labels = torch.arange(len(query), device=device) % episodes.spec.way
+            loss = method.loss(support, query, labels, course.protocol.settings.train.logit_scale)
+            if not loss.requires_grad:
+                raise UsageError("its loss depends on no parameter. To test it untrained, --set train.steps=0.")
+            loss.backward()
 
 
-def rehearse(spec: MethodSpec, shapes: Iterable[Shape]) -> None:
-    with seeded(0, torch.device("cpu")):
-        for shape in dict.fromkeys(shapes):
-            subject = f"{spec.label} at {shape.way}-way {shape.shot}-shot"
-            try:
-                found = _scores_shape(spec, shape)
-            except UsageError as error:
-                raise UsageError(f"{subject}: {error}") from error
-            except Exception as error:
-                raise UsageError(f"{subject} fails{_own_line(spec, error)}: {type(error).__name__}: {error}") from error
-            if found != [QUERIES, shape.way]:
-                raise UsageError(
-                    f"{subject}: `score` must return [queries, way] = {[QUERIES, shape.way]}, not {found}."
-                )
+def rehearse_test(spec: MethodSpec, episodes: Episodes, ks: Sequence[int | None], device: torch.device) -> None:
+    with _blaming(spec, episodes), seeded(0, device), true_float32():
+        trained, images = spec.build().to(device).eval(), _images(episodes, device)
+        features = _embed(trained, images)
+        if _differ(features[0], _embed(trained, _with_other_rows(images))[0]):
+            raise UsageError("`embed` must treat each image on its own in evaluation mode.")
+        for k in ks:
+            method = trained if k == spec.k else spec.changed(k=k).build().to(device).eval()
+            if _shapes(method) != _shapes(trained):
+                raise UsageError(f"its weights' shapes depend on k. Train one for each, as in {spec.entry.name}:k={k}.")
+            method.load_state_dict(trained.state_dict())
+            own_features = features if method is trained else _embed(method, images)
+            if method.shares_search and _differ(features, own_features):
+                raise UsageError("`embed` depends on k, so one search cannot serve several. Override `score` instead.")
+            _check_scores(method, *_episode(method, own_features, episodes))
 
 
-def _scores_shape(spec: MethodSpec, shape: Shape) -> list[int]:
-    method = (spec if shape.k is None else spec.changed(k=shape.k)).build().eval()
-    with torch.no_grad():
-        features = method.embed(torch.rand(QUERIES, 3, shape.image_size, shape.image_size) * 2 - 1).contiguous()
-    support = features[torch.arange(shape.way * shape.shot) % QUERIES].unflatten(0, (shape.way, shape.shot))
-    return list(scores_of(method, support, features, ks=()).shape[1:])
+def _check_scores(method: Method, support: Tensor, query: Tensor) -> None:
+    def scores(query: Tensor) -> Tensor:
+        with seeded(0, query.device):
+            return scores_of(method, support, query, ks=())[0]
+
+    found, expected = scores(query), [len(query), len(support)]
+    if list(found.shape) != expected:
+        raise UsageError(f"`score` must return [queries, way] = {expected}, not {list(found.shape)}.")
+    if not method.traits.transductive and _differ(found[0], scores(_with_other_rows(query))[0]):
+        raise UsageError("a query's scores depend on the others. Declare traits = fsbench.Traits(transductive=True).")
 
 
-def _own_line(spec: MethodSpec, error: Exception) -> str:
-    frames = traceback.walk_tb(error.__traceback__)
-    own = [(frame, line) for frame, line in frames if frame.f_globals.get("__name__") == spec.entry.cls.__module__]
-    return f" in {getfile(own[-1][0])}, line {own[-1][1]}" if own else ""
+def _images(episodes: Episodes, device: torch.device) -> Tensor:
+    size = episodes.data.info.identity.image_size
+    return torch.rand(IMAGES, 3, size, size, device=device) * 2 - 1
+
+
+def _embed(method: Method, images: Tensor) -> Tensor:
+    with seeded(0, images.device), torch.no_grad():
+        return method.embed(images)
+
+
+def _episode(method: Method, features: Tensor, episodes: Episodes) -> tuple[Tensor, Tensor]:
+    """Of the real shape, but with few queries where their number cannot matter."""
+    spec = episodes.spec
+    queries = spec.way * spec.queries if method.traits.transductive or method.training else IMAGES
+    support, query = (features[torch.arange(count) % IMAGES].contiguous() for count in (spec.way * spec.shot, queries))
+    return support.unflatten(0, (spec.way, spec.shot)), query
+
+
+def _with_other_rows(rows: Tensor) -> Tensor:
+    """The same first row, among others."""
+    return torch.cat([rows[:1], -rows[1:] / 2])
+
+
+def _differ(first: Tensor, second: Tensor) -> bool:
+    return first.shape != second.shape or bool((first - second).abs().max() > 1e-4 * first.abs().max())
+
+
+def _shapes(method: Method) -> dict[str, torch.Size]:
+    return {name: part.shape for name, part in method.state_dict().items()}
+
+
+@contextmanager
+def _blaming(spec: MethodSpec, episodes: Episodes) -> Iterator[None]:
+    subject = f"{spec.label} at {episodes.spec.way}-way {episodes.spec.shot}-shot"
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{subject}: {error}") from error
+    except Exception as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        own = [(frame, line) for frame, line in frames if frame.f_globals.get("__name__") == spec.entry.cls.__module__]
+        place = f" in {getfile(own[-1][0])}, line {own[-1][1]}" if own else ""
+        raise UsageError(f"{subject} fails{place}: {type(error).__name__}: {error}") from error

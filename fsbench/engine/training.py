@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from fsbench import progress
-from fsbench.engine.batches import augment, divide, support_first, to_input
+from fsbench.engine.batches import augment, divide, line_up, to_input
 from fsbench.engine.course import Course
 from fsbench.engine.devices import describe_environment, seeded
 from fsbench.engine.evaluation import evaluate
@@ -31,10 +31,12 @@ class Trainer:
         """Learn from one episode, and return its loss."""
         episodes, settings, spec = self.course.episodes, self.settings, self.course.episodes.spec
         self._set_modes(number)
-        pixels = episodes.data.images(support_first(episodes.draw(number), spec.shot))
-        pixels = augment(pixels, settings.flip, settings.shift, np.random.default_rng([spec.seed, number]))
+        numbers, labels = line_up(episodes.draw(number), spec.shot)
+        pixels = augment(
+            episodes.data.images(numbers), settings.flip, settings.shift, np.random.default_rng([spec.seed, number])
+        )
         features = self.method.embed(to_input(pixels, self.device))
-        loss = self.method.loss(*divide(features, spec.way, spec.shot), settings.logit_scale)
+        loss = self.method.loss(*divide(features, spec.way, spec.shot), labels.to(self.device), settings.logit_scale)
         if not math.isfinite(value := loss.item()):
             raise JobError(f"its loss is {value} at step {number + 1}. Lower the learning rates, or check `score`.")
         self.method.zero_grad()
@@ -102,7 +104,7 @@ def train(
 def _count_parameters(method: Method) -> int:
     """Without a default backbone that the method never used, because its `embed` has a network of its own."""
     parts = set(method.parameters())
-    backbone = set(method.backbone.parameters())
+    backbone = {part for name, part in method.named_parameters() if name.startswith("backbone.")}
     if any(part.grad is not None for part in parts) and all(p.requires_grad and p.grad is None for p in backbone):
         parts -= backbone
     return sum(part.numel() for part in parts)

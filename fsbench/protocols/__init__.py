@@ -67,7 +67,7 @@ def _validate(values: Mapping[str, Any]) -> Settings:
         if name not in setting_names():
             raise unknown("setting", name, setting_names())
         section, _, key = name.partition(".")
-        sections.setdefault(section, {})[key] = None if value == "none" else value
+        sections.setdefault(section, {})[key] = None if value in ("none", "None") else value
     try:
         return Settings.model_validate(sections)
     except ValidationError as error:

@@ -52,7 +52,7 @@ class TestSettings(Model):
     episodes: Annotated[int, Field(ge=2)]
     queries: PositiveInt
     split: Literal["test", "val"] = "test"
-    seed: NonNegativeInt = 0
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
 
 class Settings(Model):

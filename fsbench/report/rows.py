@@ -20,9 +20,10 @@ def cell_row(record: Record) -> dict[str, Any]:
         "episodes": cell.episodes.count,
         "accuracy": accuracy,
         "ci95": ci95,
-        "train_k": cell.method.options.get("k"),
+        "train_k": None if cell.k is None else cell.method.options["k"],
         "split": cell.episodes.split,
-        "settings": spell_changes(cell.changes),
+        "settings": _spell_changes(cell.changes),
+        "training_protocol": training and spell_protocol(training.protocol, training.changes),
         "synthetic": cell.test_data.synthetic or bool(training and training.data.synthetic),
         "data": cell.test_data.describe(),
         "training_data": training and training.data.describe(),
@@ -30,5 +31,9 @@ def cell_row(record: Record) -> dict[str, Any]:
     }
 
 
-def spell_changes(changes: dict[str, Any]) -> str:
+def spell_protocol(name: str, changes: dict[str, Any]) -> str:
+    return f"{name} with {_spell_changes(changes)}" if changes else name
+
+
+def _spell_changes(changes: dict[str, Any]) -> str:
     return ", ".join(f"{key}={value}" for key, value in changes.items())

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from fsbench.data.identity import SPLIT_WORDS
 from fsbench.records.schema import Cell, Record
-from fsbench.report.rows import spell_changes
+from fsbench.report.rows import spell_protocol
 
 
 def render(records: Sequence[Record]) -> Iterator[RenderableType]:
@@ -56,14 +56,14 @@ def _caption(cells: list[Cell]) -> Iterator[str]:
     first, spec = cells[0], cells[0].episodes
     yield f"Data: {first.test_data.describe()}."
     yield (
-        f"Protocol: {_protocol(first.protocol, spell_changes(first.changes))}. Mean and 95% confidence interval over "
+        f"Protocol: {spell_protocol(first.protocol, first.changes)}. Mean and 95% confidence interval over "
         f"{spec.count:,} episodes of {spec.queries} queries a class, the same for every row."
     )
     for cell in cells:
         if training := cell.training:
             if training.data.identity != cell.test_data.identity:
                 yield f"Training data: {training.data.describe()}."
-            protocol = _protocol(training.protocol, spell_changes(training.changes))
+            protocol = spell_protocol(training.protocol, training.changes)
             yield f"Training: {training.images:,} images a model, under {protocol}."
             yield from (f"{cell.method.label}: {remark}." for remark in training.remarks)
         else:
@@ -74,7 +74,3 @@ def _caption(cells: list[Cell]) -> Iterator[str]:
         yield f"Reconstructed from incomplete descriptions: {', '.join(guessed)}."
     if any(cell.method.transductive for cell in cells):
         yield "† Transductive: it sees an episode's queries together."
-
-
-def _protocol(name: str, changes: str) -> str:
-    return f"{name} with {changes}" if changes else name

@@ -20,7 +20,7 @@ from fsbench.engine.checkpoints import Checkpoint, describe_method, read_checkpo
 from fsbench.engine.course import Course
 from fsbench.engine.devices import describe_environment
 from fsbench.engine.evaluation import evaluate, work_in
-from fsbench.engine.rehearsal import Shape, rehearse
+from fsbench.engine.rehearsal import rehearse_test, rehearse_training
 from fsbench.engine.training import train
 from fsbench.errors import JobError
 from fsbench.protocols import Protocol
@@ -107,10 +107,10 @@ class Job:
     def check(self) -> None:
         """Rehearse every shape that the work left to do will meet."""
         if self.missing_cells():
-            uses = [(test, k) for test in self.tests for k in self.ks]
-            if isinstance(self.model, Course):
-                uses += [(episodes, self.method.k) for episodes in (self.model.episodes, *self.model.validation)]
-            rehearse(self.method, (Shape(e.data.info.identity.image_size, e.spec.way, e.spec.shot, k) for e, k in uses))
+            for test in self.tests:
+                rehearse_test(self.method, test, self.ks, self.setup.device)
+        if isinstance(self.model, Course) and not self.weights.exists():
+            rehearse_training(self.model, self.setup.device)
 
     def run(self) -> list[Result]:
         try:

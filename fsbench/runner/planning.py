@@ -5,15 +5,16 @@ from itertools import product
 
 from fsbench import progress
 from fsbench.data import catalog
-from fsbench.data.audit import Seen, audit_test
+from fsbench.data.audit import Finding, Seen, audit_test
 from fsbench.data.episodes import Episodes, EpisodeSpec
 from fsbench.data.store import Dataset
 from fsbench.engine.checkpoints import Checkpoint, read_checkpoint
 from fsbench.engine.course import plan_course
 from fsbench.engine.devices import choose_device
 from fsbench.errors import UsageError
+from fsbench.plugins import load_plugin
 from fsbench.protocols import Protocol, load_protocol
-from fsbench.registry import MethodSpec, entries, load_plugin, parse_method
+from fsbench.registry import MethodSpec, find_entry, parse_method
 from fsbench.runner.job import Job, Setup
 from fsbench.runner.request import Request
 
@@ -32,7 +33,7 @@ def plan_jobs(request: Request) -> list[Job]:
     tested = list({data[name].info: data[name] for name in request.test_on or [request.dataset]}.values())
     tests = [_test_episodes(each, shot, request, protocol) for each in tested for shot in request.shots]
     seen = _seen_by(given) if given else Seen.of(data[request.dataset])
-    findings = {each: audit_test(seen, each, protocol.settings.test.split) for each in tested}
+    findings = {each: audit_test(seen, each, protocol.settings.test.split) + _source_change(given) for each in tested}
     setup = Setup(protocol, device, request.out, request.k, findings)
 
     jobs: dict[str, Job] = {}
@@ -52,16 +53,12 @@ def plan_jobs(request: Request) -> list[Job]:
 
 
 def _methods_by_shot(request: Request) -> Iterator[tuple[MethodSpec, int]]:
-    for text, shot in product(request.methods, request.shots):
-        name, options = parse_method(text)
-        yield MethodSpec.of(name, options | _tied_options(name, request.way, shot)), shot
-
-
-def _tied_options(name: str, way: int, shot: int) -> dict[str, int]:
-    if name not in entries():
-        return {}
-    traits = entries()[name].cls.traits
-    return ({"way": way} if traits.tied_to_way else {}) | ({"shot": shot} if traits.tied_to_shot else {})
+    for name, options in map(parse_method, request.methods):
+        tied_options = find_entry(name).cls.traits.tied_options
+        if taken := options.keys() & (tied := tied_options(request.way, request.shots[0])).keys():
+            raise UsageError(f"{name} takes its {min(taken)} from the test. Use --way and --shots, not the option.")
+        method = MethodSpec.of(name, options | tied)
+        yield from ((method.changed(**tied_options(request.way, shot)), shot) for shot in request.shots)
 
 
 def _given_checkpoint(request: Request) -> Checkpoint:
@@ -72,10 +69,19 @@ def _given_checkpoint(request: Request) -> Checkpoint:
         if name != stored.entry.name or MethodSpec.of(name, {**stored.options, **options}) != stored:
             raise UsageError(f"{request.weights} holds {stored.label}. Leave out --methods; --k tests another k.")
     for shot in request.shots:
-        for option, value in _tied_options(stored.entry.name, request.way, shot).items():
+        for option, value in stored.entry.cls.traits.tied_options(request.way, shot).items():
             if stored.options[option] != value:
                 raise UsageError(f"{request.weights} is tied to {stored.options[option]}-{option}. Test it only so.")
+    if unused := [key for key in request.settings if not key.startswith("test.")]:
+        progress.say(f"--weights trains nothing, so these settings change nothing: {', '.join(unused)}")
     return checkpoint
+
+
+def _source_change(checkpoint: Checkpoint | None) -> list[Finding]:
+    if checkpoint and checkpoint.header and checkpoint.header.method.source_digest != checkpoint.method.source_digest:
+        summary = f"The source of {checkpoint.method.entry.name} may have changed since it trained these weights."
+        return [Finding(kind="changed-source", summary=summary, items=[])]
+    return []
 
 
 def _seen_by(checkpoint: Checkpoint) -> Seen | None:

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 import fsbench
 from fsbench.data.catalog import open_dataset
 from fsbench.data.episodes import Episodes, EpisodeSpec
-from fsbench.engine.batches import support_first, to_input
+from fsbench.engine.batches import line_up, to_input
 from fsbench.engine.course import plan_course
 from fsbench.engine.evaluation import evaluate
 from fsbench.engine.training import Trainer
@@ -34,9 +34,8 @@ def median_seconds(step):
 
 
 def plain_scores(backbone, episodes, number):
-    spec = episodes.spec
-    images = to_input(episodes.data.images(support_first(episodes.draw(number), spec.shot)), CPU)
-    return plain.dn4_scores(backbone, images, WAY, spec.shot, K), torch.arange(WAY).repeat_interleave(spec.queries)
+    numbers, labels = line_up(episodes.draw(number), episodes.spec.shot)
+    return plain.dn4_scores(backbone, to_input(episodes.data.images(numbers), CPU), WAY, episodes.spec.shot, K), labels
 
 
 def train(side, shot, data):

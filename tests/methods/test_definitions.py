@@ -144,6 +144,14 @@ def test_ldca_context_changes_the_scores(steps):
     assert (scores(method) - with_context).abs().max() > 1e-2
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_ldca_gate_survives_adam_without_warm_up(seed, tiny):
+    weights = quick_run("ldca", shots=1, seeds=seed, protocol="paper", settings={"train.steps": 6, "val.episodes": 0})
+    method = fsbench.load(weights.weights.item()).train()
+    maps = method.backbone(to_input(tiny.images(np.arange(0, 800, 40)), torch.device("cpu")))
+    assert (method.gate_map(maps) > 0).float().mean() > 0.9
+
+
 def test_ldca_without_context_is_dn4():
     control, dn4 = create_method("ldca:context=off").double(), create_method("dn4").double()
     dn4.load_state_dict(control.state_dict())

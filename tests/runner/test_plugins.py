@@ -1,3 +1,4 @@
+import importlib
 import json
 import sys
 from pathlib import Path
@@ -5,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import fsbench
-from fsbench.provenance import source_digest
+from fsbench.registry import MethodSpec
 from tests.helpers import QUICK, python, quick_run, write_files
 
 COSINE = '''\
@@ -38,27 +39,80 @@ def test_editing_the_code_retrains_and_editing_comments_does_not():
     "imports",
     ["from parts.outer import SCALE", "import parts.outer; SCALE = parts.outer.SCALE", "from parts.inner import *"],
 )
-def test_editing_a_helpers_helper_retrains(imports, tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+def test_editing_a_helpers_helper_retrains(imports, tmp_path):
     source = COSINE.replace("        return 10", f"        {imports}\n        return SCALE")
     if "*" in imports:
         source = f"{imports}\n" + COSINE.replace("10 *", "SCALE *")
+    write_files(tmp_path, {"parts/outer.py": "from .inner import SCALE", "mine.py": source})
 
-    def reused_with(scale):
-        write_files(tmp_path, {"parts/outer.py": "from .inner import SCALE", "parts/inner.py": f"SCALE = {scale}"})
-        try:
-            return reused(source)
-        finally:
-            for name in ("parts", "parts.outer", "parts.inner"):
-                sys.modules.pop(name, None)
+    def run_with(scale):
+        write_files(tmp_path, {"parts/inner.py": f"SCALE = {scale}"})
+        return quick_run("cosine", plugins="mine.py", shots=1).iloc[0]
 
-    assert [reused_with(scale) for scale in (10, 10, 20)] == [False, True, False]
+    first, again, edited = map(run_with, ["+10", "+10", "-10"])
+    assert [first.reused, again.reused, edited.reused] == [False, True, False]
+    assert edited.accuracy < first.accuracy
+
+
+def test_a_helper_edited_after_its_import_is_not_taken_for_the_new_one(tmp_path, monkeypatch):
+    write_files(
+        tmp_path, {"late.py": "SCALE = 10", "mine.py": "import late\n" + COSINE.replace("10 *", "late.SCALE *")}
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    importlib.import_module("late")
+    Path("late.py").write_text("SCALE = -10")
+    importlib.import_module("mine")
+    stale = quick_run("cosine", shots=1)
+    importlib.reload(sys.modules["late"])
+    for fresh in (quick_run("cosine", shots=1), quick_run("cosine", shots=1, plugins="mine.py")):
+        assert fresh.accuracy.item() < stale.accuracy.item()
+
+
+def test_the_file_that_registers_is_part_of_the_source(tmp_path):
+    write_files(tmp_path, {"lib.py": COSINE.replace('@fsbench.register("cosine")', "").replace("10 *", "SCALE[0] *")})
+    source = "import fsbench, lib\nlib.SCALE = [{}]\nfsbench.register('cosine')(lib.Cosine)"
+    assert [reused(source.format(scale)) for scale in (1, 1, 2)] == [False, True, False]
+
+
+def test_one_source_with_other_values_is_another_method():
+    def digest_with(scale):
+        @fsbench.register("scaled")
+        class Scaled(fsbench.Method):
+            def score(self, support, query):
+                return scale * query
+
+        return MethodSpec.of("scaled", {}).source_digest
+
+    assert digest_with(1) == digest_with(1) != digest_with(2)
 
 
 def test_a_class_without_a_file_never_meets_an_old_result():
-    namespace = {"__name__": "notebook"}
-    exec(COSINE, namespace)
-    assert source_digest(namespace["Cosine"]) != source_digest(namespace["Cosine"])
+    exec(COSINE, {"__name__": "notebook"})
+    assert [quick_run("cosine").reused.any() for _ in range(2)] == [False, False]
+
+
+def test_two_plugins_do_not_share_a_helper_by_its_name(tmp_path):
+    write_files(tmp_path, {f"{c}/{name}.py": "import tools" * (name == "m") for c in "ab" for name in ("m", "tools")})
+    with pytest.raises(fsbench.UsageError, match=r"`import tools` would find .*a.tools\.py"):
+        quick_run(plugins=["a/m.py", "b/m.py"])
+
+
+def test_a_plugin_may_import_another(tmp_path):
+    variant = "import fsbench, mine\n@fsbench.register('variant')\nclass Variant(mine.Cosine): ..."
+    write_files(tmp_path, {"mine.py": COSINE, "variant.py": variant})
+    assert len(quick_run("cosine,variant", plugins=["mine.py", "variant.py"], shots=1)) == 2
+
+
+def test_weights_from_an_older_source_are_noted():
+    reused(COSINE)
+    arguments = {"weights": next(Path("runs/weights").iterdir()), "plugins": "mine.py", "shots": 1}
+    assert quick_run((), **arguments).findings.item() == ""
+    Path("mine.py").write_text(COSINE.replace("10 *", "20 *"))
+    assert "may have changed" in quick_run((), **arguments).findings.item()
+
+
+def with_member(text):
+    return "    def score", f"    {text}\n\n    def score"
 
 
 def test_a_script_without_a_main_guard_runs_and_is_reused(tmp_path):
@@ -75,6 +129,12 @@ def test_a_script_without_a_main_guard_runs_and_is_reused(tmp_path):
         (('"cosine"', '"dn4"'), r"mine\.py, line 6.*taken by DN4"),
         (("dim=-1)", "dim=-1).flatten()"), r"must return \[queries, way\] = \[3, 5\], not \[15\]"),
         (("support.mean(1)", "support.mean(9)"), r"mine\.py, line 11: IndexError"),
+        (("return 10", "query = query - query.mean(0)\n        return 10"), "transductive=True"),
+        (with_member("def embed(self, x): return self.backbone(x - x.mean(0))"), "each image on its own"),
+        (with_member("def embed(self, x): return x"), "depends on no parameter"),
+        (with_member("def loss(self, support, query, labels): ..."), "TypeError"),
+        (with_member("def __init__(self, clip: float = 1e999): ..."), "'clip' of Cosine cannot be stored"),
+        (with_member("def __init__(self, act=F.relu): ..."), "'act' of Cosine cannot be stored"),
         (("def score", "def scores"), "must define score"),
         (("def score(", "def score(("), r"SyntaxError.*line 10"),
     ],
@@ -83,6 +143,13 @@ def test_a_mistake_is_named_before_training(mistake, message):
     with pytest.raises(fsbench.UsageError, match=message):
         reused(COSINE.replace(*mistake))
     assert not Path("runs").exists()
+
+
+def test_loosely_typed_options_survive_saving():
+    constructor = "def __init__(self, a: float = None, b: float = 1, k: float = 0.5, c=(1, 2)): super().__init__()"
+    Path("mine.py").write_text(COSINE.replace(*with_member(constructor)))
+    frame = quick_run("cosine,cosine:b=1,cosine:c=[3,4]", plugins="mine.py", shots=1)
+    assert (frame.method.tolist(), frame.k.isna().all()) == (["cosine", "cosine:c=[3,4]"], True)
 
 
 def test_a_loss_that_is_not_finite_stops_the_job_and_leaves_no_record(cli):

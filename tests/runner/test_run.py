@@ -94,6 +94,7 @@ def test_test_on_and_weights_reuse_one_model(tmp_path):
     assert transfer[["dataset", "test_on"]].to_numpy().tolist() == [["tiny", "other"], ["tiny", "tiny"]]
     again = quick_run((), "other", shots=1, weights=transfer.weights[0], out="elsewhere")
     assert (again.dataset.item(), again.accuracy.item()) == ("tiny", transfer.accuracy[0])
+    assert again.training_protocol.item().startswith("smoke with train.steps=3")
     assert not Path("elsewhere/weights").exists()
 
 
@@ -101,6 +102,28 @@ def test_a_model_is_not_tested_at_another_image_size(tmp_path):
     catalog.add("other", write_files(tmp_path / "other", class_files(images=4)), Recipe(size=32))
     with pytest.raises(fsbench.UsageError, match="--size 24"):
         quick_run(shots=1, test_on="other")
+
+
+def test_the_order_of_the_queries_tells_nothing():
+    @fsbench.register("by-place")
+    class ByPlace(fsbench.Method):
+        traits = fsbench.Traits(transductive=True)
+
+        def score(self, support, query):
+            return torch.eye(5).repeat_interleave(3, dim=0)
+
+    frame = quick_run("by-place", shots=1, settings={"train.steps": 0, "test.episodes": 200})
+    assert frame.accuracy.item() == pytest.approx(20, abs=3)
+
+
+def test_a_shared_search_is_refused_where_the_features_depend_on_k():
+    @fsbench.register("powers")
+    class Powers(fsbench.LocalDescriptorMethod):
+        def embed(self, images):
+            return super().embed(images) ** self.k
+
+    with pytest.raises(fsbench.UsageError, match="`embed` depends on k"):
+        quick_run("powers", k=[1, 3])
 
 
 def test_a_tied_method_is_built_for_each_shape_with_the_same_images():
@@ -117,7 +140,7 @@ def test_a_tied_method_is_built_for_each_shape_with_the_same_images():
             return self.head(query.flatten(1) @ support.flatten(0, 1).flatten(1).T)
 
     frame = quick_run("tied,dn4", way=4, shots=[1, 2], settings={"train.steps": 4})
-    assert frame.weights.nunique() == 3
+    assert (frame.weights.nunique(), set(frame.method)) == (3, {"tied", "dn4"})
     assert {record.cell.training.images for record in records()} == {96}
     with pytest.raises(fsbench.UsageError, match="tied to 4-way"):
         quick_run((), weights=frame.weights[0], shots=1)
