@@ -17,9 +17,12 @@ def pooled_patches(maps: Tensor, size: int, patch: int, layer: nn.Linear) -> Ten
     kernel = (kernel.mT @ column_weights.flatten(0, 1).mT.to(maps)).view(
         layer.out_features, maps.shape[1], *rows.shape, *columns.shape
     )
-    windows = maps.index_select(2, rows.flatten().to(maps.device)).index_select(3, columns.flatten().to(maps.device))
-    windows = windows.view(*maps.shape[:2], *rows.shape, *columns.shape)
-    return torch.einsum("ncaibj,ocaibj->nabo", windows, kernel).flatten(1, 2) + layer.bias
+    # Channels go last, as the backbone has them: a gradient in another layout would slow every layer below.
+    windows = maps.movedim(1, 3).index_select(1, rows.flatten().to(maps.device))
+    windows = windows.index_select(2, columns.flatten().to(maps.device)).view(
+        len(maps), *rows.shape, *columns.shape, -1
+    )
+    return torch.einsum("naibjc,ocaibj->nabo", windows, kernel).flatten(1, 2) + layer.bias
 
 
 def pooled_convolution(maps: Tensor, size: int, layer: nn.Conv2d) -> Tensor:
@@ -28,8 +31,8 @@ def pooled_convolution(maps: Tensor, size: int, layer: nn.Conv2d) -> Tensor:
     def shifted(length: int) -> Tensor:
         return F.pad(_pooling_matrix(length, size), (0, 0, 1, 1)).unfold(0, size, 1).to(maps)
 
-    taps = torch.einsum("nchw,cuv->nuvhw", maps, layer.weight[0])
-    across = torch.einsum("nuvhw,vwx->nuhx", taps, shifted(maps.shape[3]))
+    taps = (maps.movedim(1, 3) @ layer.weight[0].flatten(1)).unflatten(3, (3, 3))
+    across = torch.einsum("nhwuv,vwx->nuhx", taps, shifted(maps.shape[3]))
     assert layer.bias is not None
     return torch.einsum("nuhx,uhy->nyx", across, shifted(maps.shape[2]))[:, None] + layer.bias
 
