@@ -14,10 +14,10 @@ from filelock import FileLock
 
 from fsbench import progress
 from fsbench.data import store
+from fsbench.data.blobs import Blob, Spool
 from fsbench.data.layouts.common import parsing
 from fsbench.data.layouts.parquet import require_pyarrow
 from fsbench.data.pickles import read_pickle
-from fsbench.data.sources import Blob, Spool
 from fsbench.errors import UsageError
 
 

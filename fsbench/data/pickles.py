@@ -13,7 +13,7 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 
-from fsbench.data.sources import Blob, Spool
+from fsbench.data.blobs import Blob, Spool
 
 CHUNK = 1 << 20
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from fsbench import UsageError
+from fsbench.data.blobs import Blob, Spool
 from fsbench.data.pickles import read_pickle
-from fsbench.data.sources import Blob, Spool
 from tests.helpers import added
 
 

@@ -7,10 +7,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from fsbench import progress
+from fsbench.data.blobs import Blob, Spool
 from fsbench.data.identity import Split
 from fsbench.data.layouts.common import SPLIT_NAMES, merge_image_splits, parsing
 from fsbench.data.samples import Sample
-from fsbench.data.sources import Blob, Files, Spool
+from fsbench.data.sources import Files
 from fsbench.errors import UsageError, some
 
 

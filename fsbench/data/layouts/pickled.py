@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from fsbench.data.blobs import Blob, Spool
 from fsbench.data.layouts.common import SPLIT_NAMES, find, parent_of, parsing
 from fsbench.data.pickles import StoredArray, read_pickle
 from fsbench.data.samples import Sample
-from fsbench.data.sources import Blob, Files, Spool
+from fsbench.data.sources import Files
 from fsbench.errors import UsageError
 
 
