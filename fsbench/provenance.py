@@ -1,7 +1,7 @@
 """A digest of the source that a method is built from, so that an edit never meets an old result.
 
-What runs is what was imported, which in a long-lived process may not be what the file says now. Where that cannot be known,
-the digest is random: the work is then done again, and never mistaken for other work.
+What runs is what was imported, which in a long-lived process may not be what the file says now. Where that cannot be
+known, the digest is random: the work is then done again, and never mistaken for other work.
 """
 
 import ast

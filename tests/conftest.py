@@ -18,6 +18,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="With cuda, the tests marked gpu run, and benchmarks run there.")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and item.config.option.device != "cuda":
+        pytest.skip("needs --device cuda")
+
+
 @pytest.fixture(scope="session")
 def base_home(tmp_path_factory):
     """A store that holds `tiny`: 40 classes of 20 glyphs, at 24 pixels."""

@@ -3,8 +3,9 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from fsbench.engine.muon import Muon
 from fsbench.protocols.schema import TrainSettings
 
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
@@ -37,24 +38,12 @@ class Optimiser:
         self._optimisers: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(groups, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
         ]
-        self._matrices = {part: _as_matrix(part) for part in trained if part in filters}
-        if self._matrices and settings.muon_learning_rate:
-            matrices = list(self._matrices.values())
-            self._optimisers.append(
-                torch.optim.Muon(matrices, settings.muon_learning_rate, settings.weight_decay, momentum=0.9)
-            )
+        if settings.muon_learning_rate and (matrices := [part for part in trained if part in filters]):
+            self._optimisers.append(Muon(matrices, settings.muon_learning_rate, settings.weight_decay))
         self._rates = [(group, group["lr"]) for each in self._optimisers for group in each.param_groups]
 
     def step(self, factor: float) -> None:
         for group, rate in self._rates:
             group["lr"] = rate * factor
-        for filters, matrix in self._matrices.items():
-            matrix.grad = None if filters.grad is None else filters.grad.flatten(1)
         for optimiser in self._optimisers:
             optimiser.step()
-
-
-def _as_matrix(filters: Tensor) -> Tensor:
-    """A view of the same memory: torch's Muon takes only matrices."""
-    filters.data = filters.data.contiguous()
-    return filters.detach().flatten(1)

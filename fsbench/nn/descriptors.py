@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from fsbench.nn.search import nearest
@@ -14,7 +15,8 @@ def unit_length(vectors: Tensor) -> Tensor:
 
 def to_descriptors(maps: Tensor) -> Tensor:
     """maps [n, d, h, w] -> descriptors [n, h * w, d] of unit length."""
-    return unit_length(maps.flatten(2).mT)
+    # Half precision cannot tell the cosines apart.
+    return unit_length(maps.flatten(2).mT.to(torch.promote_types(maps.dtype, torch.float32)))
 
 
 def image_to_class(images: Tensor, classes: Tensor, ks: Sequence[int]) -> Tensor:
@@ -23,4 +25,4 @@ def image_to_class(images: Tensor, classes: Tensor, ks: Sequence[int]) -> Tensor
     images [n, m, d], classes [way, s, d] -> [len(ks), n, way], from one search
     """
     by_rank = nearest(images, classes, max(ks)).permute(3, 0, 2, 1).sum(-1)
-    return by_rank.cumsum(0)[[k - 1 for k in ks]]
+    return torch.stack([by_rank[:k].sum(0) for k in ks])

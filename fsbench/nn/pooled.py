@@ -4,6 +4,8 @@ Average pooling is a matrix on each axis, so it folds into the layer that follow
 (21 to 64 in LDCA), that is several times less work for the same values.
 """
 
+from functools import cache
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -11,30 +13,23 @@ from torch import Tensor, nn
 
 def pooled_patches(maps: Tensor, size: int, patch: int, layer: nn.Linear) -> Tensor:
     """`layer` on each flattened patch of adaptive_avg_pool2d(maps, size): [n, c, h, w] -> [n, patches, outputs]."""
-    rows, row_weights = _patch_windows(maps.shape[2], size, patch)
-    columns, column_weights = _patch_windows(maps.shape[3], size, patch)
-    kernel = layer.weight.view(-1, patch, patch).mT @ row_weights.flatten(0, 1).mT.to(maps)
-    kernel = (kernel.mT @ column_weights.flatten(0, 1).mT.to(maps)).view(
-        layer.out_features, maps.shape[1], *rows.shape, *columns.shape
-    )
+    rows, row_weights = _patch_windows(maps.shape[2], size, patch, maps.device, maps.dtype)
+    columns, column_weights = _patch_windows(maps.shape[3], size, patch, maps.device, maps.dtype)
+    kernel = layer.weight.view(-1, patch, patch).mT @ row_weights
+    kernel = (kernel.mT @ column_weights).view(layer.out_features, maps.shape[1], *rows.shape, *columns.shape)
     # Channels go last, as the backbone has them: a gradient in another layout would slow every layer below.
-    windows = maps.movedim(1, 3).index_select(1, rows.flatten().to(maps.device))
-    windows = windows.index_select(2, columns.flatten().to(maps.device)).view(
-        len(maps), *rows.shape, *columns.shape, -1
-    )
+    windows = maps.movedim(1, 3).index_select(1, rows.flatten())
+    windows = windows.index_select(2, columns.flatten()).view(len(maps), *rows.shape, *columns.shape, -1)
     return torch.einsum("naibjc,ocaibj->nabo", windows, kernel).flatten(1, 2) + layer.bias
 
 
 def pooled_convolution(maps: Tensor, size: int, layer: nn.Conv2d) -> Tensor:
     """A 3x3 `layer` to one channel, with padding 1, on adaptive_avg_pool2d(maps, size): -> [n, 1, size, size]."""
-
-    def shifted(length: int) -> Tensor:
-        return F.pad(_pooling_matrix(length, size), (0, 0, 1, 1)).unfold(0, size, 1).to(maps)
-
+    down, across = (_shifted_pooling(length, size, maps.device, maps.dtype) for length in maps.shape[2:])
     taps = (maps.movedim(1, 3) @ layer.weight[0].flatten(1)).unflatten(3, (3, 3))
-    across = torch.einsum("nhwuv,vwx->nuhx", taps, shifted(maps.shape[3]))
+    lines = torch.einsum("nhwuv,vwx->nuhx", taps, across)
     assert layer.bias is not None
-    return torch.einsum("nuhx,uhy->nyx", across, shifted(maps.shape[2]))[:, None] + layer.bias
+    return torch.einsum("nuhx,uhy->nyx", lines, down)[:, None] + layer.bias
 
 
 def _pooling_matrix(length: int, size: int) -> Tensor:
@@ -42,10 +37,22 @@ def _pooling_matrix(length: int, size: int) -> Tensor:
     return F.adaptive_avg_pool1d(torch.eye(length, dtype=torch.float64), size).mT
 
 
-def _patch_windows(length: int, size: int, patch: int) -> tuple[Tensor, Tensor]:
-    """Along one axis, the input positions that each patch sees [patches, span], and their weights [..., patch]."""
+@cache  # A copy from the host at each step would stall a GPU.
+@torch.inference_mode(False)
+def _shifted_pooling(length: int, size: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """[3, length, size]: the pooling as each of a padded convolution's three taps sees it."""
+    return F.pad(_pooling_matrix(length, size), (0, 0, 1, 1)).unfold(0, size, 1).to(device, dtype)
+
+
+@cache
+@torch.inference_mode(False)
+def _patch_windows(
+    length: int, size: int, patch: int, device: torch.device, dtype: torch.dtype
+) -> tuple[Tensor, Tensor]:
+    """Along one axis, the input positions that each patch sees [patches, span], and their weights [patch, all]."""
     weights = _pooling_matrix(length, size).unfold(0, patch, patch)
     seen = weights.sum(2) > 0
     span = int(seen.sum(1).max())
     positions = seen.int().argmax(1).clamp_max(length - span)[:, None] + torch.arange(span)
-    return positions, weights.gather(1, positions[..., None].expand(-1, -1, patch))
+    weights = weights.gather(1, positions[..., None].expand(-1, -1, patch))
+    return positions.to(device), weights.flatten(0, 1).mT.to(device, dtype)

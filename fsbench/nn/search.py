@@ -1,7 +1,8 @@
 """The image-to-class search: exact top-k dot products with gradients, without the whole similarity tensor."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -9,8 +10,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from fsbench.errors import UsageError
+from fsbench.nn import search_tiled
 
-TILE_ELEMENTS = 1 << 22
+TRITON_MAX_K = 16  # Its running lists must fit the registers.
 
 
 def nearest(query: Tensor, support: Tensor, k: int) -> Tensor:
@@ -49,11 +51,8 @@ class _Search(torch.autograd.Function):
         query, support = query.contiguous(), support.contiguous()
         values = query.new_empty(len(support), k, len(query))
         indices = query.new_empty(values.shape if with_indices else (0, 0, 0), dtype=torch.int32)
-        ctx.on_kernel = _suits_kernel(query, support)
-        if ctx.on_kernel:
-            _run_kernel("forward", query, support, values, indices)
-        else:
-            _tiled_forward(query, support, values, indices)
+        ctx.form = choose_form(query, support, k)
+        ctx.form.forward(query, support, values, indices)
         ctx.save_for_backward(query, support, indices)
         ctx.mark_non_differentiable(indices)
         return values, indices
@@ -63,58 +62,29 @@ class _Search(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor, Tensor, None, None]:
         query, support, indices = ctx.saved_tensors
         query_grad, support_grad = torch.zeros_like(query), torch.zeros_like(support)
-        if ctx.on_kernel:
-            _run_kernel("backward", query, support, indices, upstream.contiguous(), query_grad, support_grad)
-        else:
-            _tiled_backward(query, support, indices, upstream, query_grad, support_grad)
+        ctx.form.backward(query, support, indices, upstream.contiguous(), query_grad, support_grad)
         return query_grad, support_grad, None, None
 
 
-def _suits_kernel(query: Tensor, support: Tensor) -> bool:
-    if not all(part.is_cpu and part.dtype == torch.float32 for part in (query, support)):
-        return False
-    # The kernel's comparisons would pass over a NaN, which topk keeps. Finite norms bound every dot product.
-    return bool((torch.linalg.vector_norm(query) * torch.linalg.vector_norm(support)).isfinite())
+def choose_form(query: Tensor, support: Tensor, k: int) -> ModuleType:
+    """The fastest module whose `forward` and `backward` suit these tensors."""
+    if (
+        query.dtype == support.dtype == torch.float32
+        and query.device == support.device
+        and query.numel() * len(support)
+    ):
+        if query.is_cuda and k <= TRITON_MAX_K and _runs_triton(query.device):
+            from fsbench.nn import search_triton
+
+            return search_triton
+        # The CPU's ranking would pass over a NaN, which topk keeps. Finite norms bound every dot product.
+        if query.is_cpu and (torch.linalg.vector_norm(query) * torch.linalg.vector_norm(support)).isfinite():
+            from fsbench.nn.cpu import search
+
+            return search
+    return search_tiled
 
 
-def _run_kernel(name: str, *tensors: Tensor) -> None:
-    from fsbench.nn import search_cpu
-
-    with _torch_threads():
-        getattr(search_cpu, name)(*(tensor.detach().numpy() for tensor in tensors))
-
-
-@contextmanager
-def _torch_threads() -> Iterator[None]:
-    """Give Numba torch's thread count, and undo the reset that Numba's OpenMP layer makes when it starts."""
-    import numba
-
-    threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    yield
-    if torch.get_num_threads() != threads:
-        torch.set_num_threads(threads)
-
-
-def _tiles(query: Tensor, support: Tensor) -> Iterator[slice]:
-    width = max(1, TILE_ELEMENTS // max(1, support.shape[0] * support.shape[1]))
-    return (slice(start, start + width) for start in range(0, len(query), width))
-
-
-def _tiled_forward(query: Tensor, support: Tensor, values: Tensor, indices: Tensor) -> None:
-    for tile in _tiles(query, support):
-        best = (query[tile] @ support.mT).topk(values.shape[1], dim=2)
-        values[..., tile] = best.values.mT
-        if indices.numel():
-            indices[..., tile] = best.indices.mT
-
-
-def _tiled_backward(
-    query: Tensor, support: Tensor, indices: Tensor, upstream: Tensor, query_grad: Tensor, support_grad: Tensor
-) -> None:
-    # Matrix products with a sparse tile, as scattered sums would depend on a GPU's order of threads.
-    for tile in _tiles(query, support):
-        chosen = indices[..., tile].mT.long()
-        weights = query.new_zeros(*chosen.shape[:2], support.shape[1]).scatter_(2, chosen, upstream[..., tile].mT)
-        query_grad[tile] = (weights @ support).sum(0)
-        support_grad += weights.mT @ query[tile]
+@cache
+def _runs_triton(device: torch.device) -> bool:
+    return bool(find_spec("triton") and torch.version.cuda) and torch.cuda.get_device_capability(device) >= (8, 0)

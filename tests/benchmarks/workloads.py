@@ -1,70 +1,108 @@
-"""One side of a benchmark, run in a process of its own: python -m tests.benchmarks.workloads SIDE WORK SHOT DATASET
+"""What is timed. A workload sets itself up, warms up, and returns one round of its work as a function."""
 
-Prints the seconds that a training step, or a whole 600-episode test, takes.
-"""
-
-import statistics
-import sys
-import time
+from itertools import count
 
 import torch
 import torch.nn.functional as F
 
-import fsbench
 from fsbench.data.catalog import open_dataset
 from fsbench.data.episodes import Episodes, EpisodeSpec
 from fsbench.engine.batches import line_up, to_input
 from fsbench.engine.course import plan_course
+from fsbench.engine.devices import true_float32
 from fsbench.engine.evaluation import evaluate
 from fsbench.engine.training import Trainer
+from fsbench.nn import nearest
 from fsbench.protocols import load_protocol
-from fsbench.registry import MethodSpec
+from fsbench.registry import MethodSpec, parse_method
 from tests import plain
 
-CPU, WAY, K, TEST_EPISODES = torch.device("cpu"), 5, 3, 600
+TEST_EPISODES = 600
 
 
-def median_seconds(step):
-    times = []
-    for number in range(12):
-        start = time.perf_counter()
-        step(number)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[2:])
+def training(method, dataset, device, way, shot, queries, steps):
+    trainer, numbers = Trainer(_course(method, dataset, way, shot, queries), torch.device(device)), count()
+    return _warmed_up(lambda: [trainer.step(next(numbers)) for _ in range(steps)], device)
 
 
-def plain_scores(backbone, episodes, number):
-    numbers, labels = line_up(episodes.draw(number), episodes.spec.shot)
-    return plain.dn4_scores(backbone, to_input(episodes.data.images(numbers), CPU), WAY, episodes.spec.shot, K), labels
+def plain_training(method, dataset, device, way, shot, queries, steps):
+    model, episodes, numbers = _plain(method, device), _course(method, dataset, way, shot, queries).episodes, count()
+    optimiser = torch.optim.Adam(model.parameters())
 
-
-def train(side, shot, data):
-    course = plan_course(MethodSpec.of("dn4", {"k": K}), data, load_protocol("paper", {}), 0, WAY, shot)
-    if side == "fsbench":
-        return median_seconds(Trainer(course, CPU).step)
-    backbone = plain.conv4()
-    optimiser = torch.optim.Adam(backbone.parameters())
-
-    def step(number):
+    def step():
         optimiser.zero_grad()
-        F.cross_entropy(*plain_scores(backbone, course.episodes, number)).backward()
+        F.cross_entropy(*_plain_scores(model, episodes, next(numbers), device)).backward()
         optimiser.step()
 
-    return median_seconds(step)
+    return _warmed_up(lambda: [step() for _ in range(steps)], device)
 
 
-@torch.no_grad()
-def test(side, shot, data):
-    episodes = Episodes(data, EpisodeSpec(split="test", way=WAY, shot=shot, queries=15, count=TEST_EPISODES, seed=0))
-    if side == "fsbench":
-        start = time.perf_counter()
-        evaluate(fsbench.create_method("dn4", k=K), [episodes], CPU)
-        return time.perf_counter() - start
-    backbone = plain.conv4().eval()
-    # The plain test shares nothing between episodes, so a few stand for all.
-    return TEST_EPISODES * median_seconds(lambda number: plain_scores(backbone, episodes, number))
+def testing(method, dataset, device, way, shot, queries, ks):
+    """A whole test, with its episodes drawn and its images embedded."""
+    model = _spec(method).build().to(device)
+
+    def run(episodes=TEST_EPISODES):
+        evaluate(model, [_episodes(dataset, way, shot, queries, episodes)], torch.device(device), ks=ks)
+
+    run(episodes=1)
+    return run
 
 
-if __name__ == "__main__":
-    side, work, shot, dataset = sys.argv[1:]
-    print({"train": train, "test": test}[work](side, int(shot), open_dataset(dataset)))
+def plain_testing(method, dataset, device, way, shot, queries, ks):
+    """One episode, at each k: the plain test shares nothing, so one stands for all."""
+    models = [_plain(each, device).eval() for each in [f"{method}:k={k}" for k in ks] or [method]]
+    episodes, numbers = _episodes(dataset, way, shot, queries, TEST_EPISODES), count()
+
+    @torch.no_grad()
+    @true_float32()
+    def run():
+        number = next(numbers)
+        return [_plain_scores(model, episodes, number, device)[0].argmax(1).cpu() for model in models]
+
+    return _warmed_up(run, device)
+
+
+def search(device, queries, classes, size, depth, k):
+    query, support = torch.randn(queries, depth, device=device), torch.randn(classes, size, depth, device=device)
+    return _warmed_up(lambda: nearest(query, support, k), device)
+
+
+def matrix_product(device, queries, classes, size, depth, k):
+    """A square product of as many operations as the search."""
+    side = round((queries * classes * size * depth) ** (1 / 3))
+    matrix, out = torch.randn(side, side, device=device), torch.empty(side, side, device=device)
+    return _warmed_up(lambda: torch.matmul(matrix, matrix, out=out), device)
+
+
+def _warmed_up(work, device):
+    def run():
+        work()
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    run()
+    return run
+
+
+def _spec(method):
+    return MethodSpec.of(*parse_method(method))
+
+
+def _plain(method, device):
+    return plain.Method(_spec(method).entry.name, _spec(method).build()).to(device)
+
+
+def _course(method, dataset, way, shot, queries):
+    settings = {"train.way": way, "train.queries": queries, "train.one_shot_queries": queries, "val.episodes": 0}
+    return plan_course(_spec(method), open_dataset(dataset), load_protocol("paper", settings), 0, way, shot)
+
+
+def _episodes(dataset, way, shot, queries, episodes):
+    spec = EpisodeSpec(split="test", way=way, shot=shot, queries=queries, count=episodes, seed=0)
+    return Episodes(open_dataset(dataset), spec)
+
+
+def _plain_scores(model, episodes, number, device):
+    spec = episodes.spec
+    numbers, labels = line_up(episodes.draw(number), spec.shot)
+    return model(to_input(episodes.data.images(numbers), torch.device(device)), spec.way, spec.shot), labels.to(device)

@@ -19,12 +19,13 @@ def sets(tiny):
 @pytest.mark.parametrize("memory", [1 << 29, 1000])
 def test_counts_equal_the_plain_test_in_memory_and_on_disk(tiny, sets, monkeypatch, memory):
     method = fsbench.load(quick_run(shots=1, settings={"train.steps": 30}).weights.item())
-    backbone = plain.copy_of(method.backbone).eval()
+    theirs = plain.Method("dn4", method).eval()
 
     def plain_count(episode, shot, k):
         pixels = np.concatenate([tiny.images(part.ravel()) for part in (episode[:, :shot], episode[:, shot:])])
         images = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255 * 2 - 1
-        return (plain.dn4_scores(backbone, images, 4, shot, k).argmax(1) == torch.arange(20) // 5).sum().item()
+        method.k = k
+        return (theirs(images, 4, shot).argmax(1) == torch.arange(20) // 5).sum().item()
 
     monkeypatch.setattr(evaluation, "FEATURE_BYTES_IN_MEMORY", memory)
     for episodes, counts in zip(sets, evaluation.evaluate(method, sets, CPU, ks=[1, 3]), strict=True):

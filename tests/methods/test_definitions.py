@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from torch import nn
 
 import fsbench
 from fsbench import create_method
@@ -29,17 +28,27 @@ def test_protonet_is_minus_the_squared_distance_to_the_mean():
     assert create_method("protonet").score(support, query).tolist() == [[-1, -10]]
 
 
-def test_dn4_is_the_plain_form_in_values_and_gradients():
-    ours, images = create_method("dn4", k=3), torch.rand(10, 3, 28, 28)
-    theirs = plain.copy_of(ours.backbone)
+@pytest.mark.parametrize(
+    "label",
+    [
+        *("protonet", "dn4:k=3", "bdla:k=2:forward_share=0.3", "dlda:k=2", "madn4:k=2", "ldca", "ldca:pool=16"),
+        *("ldca:pool=32:channels=128", "ldca:gate_scales=local", "ldca:gate_from=map:mlp=2048"),
+    ],
+)
+def test_it_is_the_plain_form_in_values_and_gradients(label):
+    ours, images = create_method(label).double(), torch.rand(10, 3, 28, 28, dtype=torch.float64)
+    for part in ours.parameters():
+        part.data += 0.05 * torch.randn_like(part)  # Some start at zero.
+    theirs = plain.Method(label.partition(":")[0], ours)
     features = ours.embed(images)
-    found = ours.score(features[:6].unflatten(0, (3, 2)), features[6:])
-    expected = plain.dn4_scores(theirs, images, way=3, shot=2, k=3)
+    found, expected = ours.score(features[:6].unflatten(0, (3, 2)), features[6:]), theirs(images, way=3, shot=2)
     torch.testing.assert_close(found, expected)
-    for each in (found, expected):
-        F.cross_entropy(each, torch.tensor([0, 1, 2, 0])).backward()
-    for a, b in zip(ours.parameters(), theirs.parameters(), strict=True):
-        assert (a.grad - b.grad).norm() < 1e-3 * b.grad.norm()
+    others = [part for name, part in ours.named_parameters() if not name.startswith("backbone.")]
+    slopes = (
+        torch.autograd.grad(each.diagonal().sum(), [*owner.backbone.parameters(), *others])
+        for each, owner in [(found, ours), (expected, theirs)]
+    )
+    torch.testing.assert_close(*slopes)
 
 
 def test_dn4_gives_the_authors_scores_with_their_weights(reference):
@@ -58,14 +67,6 @@ def test_the_logit_is_the_score_or_the_scaled_mean_similarity():
     cosines = plain.nearest(query, support.flatten(1, 2), 2)
     for scale, logits in [(None, cosines.sum((1, 3))), (30, 30 * cosines.mean((1, 3)))]:
         torch.testing.assert_close(method.loss(support, query, labels, scale), F.cross_entropy(logits, labels))
-
-
-def test_bdla_searches_both_ways():
-    support, query = unit_episode()
-    cosines = query[:, None] @ support.flatten(1, 2).mT
-    forward, backward = (cosines.topk(2, dim=dim).values.sum((2, 3)) for dim in (3, 2))
-    found = create_method("bdla", k=2, forward_share=0.3).score(support, query)
-    torch.testing.assert_close(found, 0.3 * forward + 0.7 * backward / 2)
 
 
 def test_bdla_is_symmetric_at_one_shot():
@@ -109,25 +110,9 @@ def test_each_madn4_gate_changes_the_scores(block, gate):
     assert (scores(method) - before).abs().max() > 1e-4
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"pool": 16}, {"pool": 32, "channels": 128}, {"gate_scales": "local"}, {"gate_from": "map", "mlp": 2048}],
-)
-def test_ldca_follows_its_five_steps(options):
-    method, images = create_method("ldca", **options).double(), torch.rand(2, 3, 84, 84, dtype=torch.float64)
-    context = method.context
-    for part in (method.gate.weight, context.positions):
-        nn.init.normal_(part, std=0.1)
-    local = method.backbone(images)
-    pooled = F.adaptive_avg_pool2d(local, options.get("pool", 64))
-    tokens = context.transformer(context.patches(F.unfold(pooled, 16, stride=16).mT) + context.positions)
-    grid = method.fit_context(tokens).mT.unflatten(2, (pooled.shape[2] // 16, -1))
-    gate = method.gate(local if "gate_from" in options else pooled).relu()
-    grid, gate = (F.interpolate(each, 21, mode="bilinear") for each in (grid, gate))
-    local = method.fit_local(local.movedim(1, 3)).movedim(3, 1)
-    fused = gate * local + grid if "gate_scales" in options else local + gate * grid
-    assert fused.shape == (2, options.get("channels", 64), 21, 21)
-    torch.testing.assert_close(method.embed(images), plain.descriptors(fused))
+@pytest.mark.parametrize("channels", [64, 128])
+def test_ldca_gives_a_descriptor_a_position(channels):
+    assert create_method("ldca", channels=channels).embed(torch.rand(2, 3, 84, 84)).shape == (2, 441, channels)
 
 
 def test_ldca_has_sixteen_tokens_and_eight_pre_norm_blocks():

@@ -1,0 +1,85 @@
+"""Whole commands, each in a new process: start-up, data preparation and memory."""
+
+import os
+import subprocess
+import sys
+import timeit
+
+import pytest
+
+from tests.helpers import encoded, noise, write_files
+
+GIGABYTE = 1e9
+PEAK_UNIT = 1 if sys.platform == "darwin" else 1024
+PLAIN_PREPARATION = """
+import pathlib, sys, tarfile, numpy, PIL.Image
+if (source := pathlib.Path(sys.argv[1])).is_dir():
+    files = source.rglob("*.jpg")
+else:
+    archive = tarfile.open(source)
+    files = (archive.extractfile(member) for member in archive if member.name.endswith(".jpg"))
+numpy.save("pixels", [PIL.Image.open(file).convert("RGB").resize((84, 84), PIL.Image.BILINEAR) for file in files])
+"""
+
+
+def python(*arguments):
+    """Run it, and return its peak resident memory in GB, with the libraries and images that it has mapped."""
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    assert process.returncode == 0
+    return usage.ru_maxrss * PEAK_UNIT / GIGABYTE
+
+
+def fsbench(line, *more):
+    return python("-m", "fsbench", *line.split(), *more)
+
+
+@pytest.fixture
+def seconds(benchmark):
+    def measure(function, *arguments, rounds=5):
+        benchmark.pedantic(function, arguments, rounds=rounds)
+        return benchmark.stats.stats.median
+
+    return measure
+
+
+def test_help(seconds, report):
+    report(seconds(fsbench, "--help"), "s", under=0.3)
+
+
+@pytest.mark.parametrize("interface", ["command", "python"])
+def test_repeated_run(seconds, report, dataset, interface):
+    line = (
+        f"run --methods dn4,ldca --dataset {dataset(84)} --set train.steps=1 --set val.episodes=0 --set test.episodes=2"
+    )
+    settings = {"train.steps": 1, "val.episodes": 0, "test.episodes": 2}
+    code = f"import fsbench; fsbench.run('dn4,ldca', '{dataset(84)}', settings={settings})"
+    fsbench(line)
+    report(seconds(fsbench, line) if interface == "command" else seconds(python, "-c", code), "s", under=2)
+
+
+def test_preparation(seconds, report, source):
+    plain = min(timeit.repeat(lambda: python("-c", PLAIN_PREPARATION, source), number=1, repeat=3))
+    ours = seconds(fsbench, "data add timed", source, rounds=3)
+    report(ours, "s", detail=f"{plain:.3g} s to decode and resize alone, on one core")
+
+
+def test_memory_of_5_shot_training(benchmark, report, dataset):
+    line = f"run --methods dn4:k=3 --dataset {dataset(84)} --protocol paper --shots 5 --set train.steps=40"
+    line += " --set val.rounds=1 --set val.episodes=20 --set test.episodes=2"
+    report(benchmark.pedantic(fsbench, [line]), "GB", under=2)
+
+
+def test_memory_of_a_test_as_large_as_mini_imagenets(benchmark, report, tmp_path):
+    sizes = {"train": (16, 20), "test": (20, 600)}
+    names = [
+        f"{split}/{split}{c}/{i}.jpg"
+        for split, (classes, size) in sizes.items()
+        for c in range(classes)
+        for i in range(size)
+    ]
+    write_files(tmp_path / "large", {name: encoded(noise(seed), "JPEG") for seed, name in enumerate(names)})
+    line = "run --methods dn4:k=3 --dataset large --shots 1 --set train.steps=0"
+    fsbench("data add large large")
+    report(benchmark.pedantic(fsbench, [line]), "GB", under=3)
