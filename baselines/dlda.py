@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 import fsbench
-from fsbench.nn import nearest, nearest_with_indices
+from fsbench.nn import nearest, nearest_with_indices, sampled
 
 
 @fsbench.register("dlda")
@@ -21,7 +21,7 @@ class DLDA(fsbench.LocalDescriptorMethod):
         self.temperature, self.max_weight = temperature, max_weight
 
     def score_each_k(self, support: Tensor, query: Tensor, ks: Sequence[int]) -> Tensor:
-        classes = support.flatten(1, 2)
+        classes, (query, factor) = support.flatten(1, 2), sampled(query)
         found = nearest_with_indices(query, classes, max(ks))
         cosines, places = (part.permute(2, 3, 0, 1) for part in found)  # [way, k, n, m]
         scores = []
@@ -29,7 +29,7 @@ class DLDA(fsbench.LocalDescriptorMethod):
             typicality = weights.gather(1, places[:, :k].flatten(1)).view_as(cosines[:, :k])
             nearness = k * (cosines[:, :k] / self.temperature).softmax(1)
             scores.append((nearness * typicality * cosines[:, :k]).sum((1, 3)).mT)
-        return torch.stack(scores)
+        return factor * torch.stack(scores)
 
     def support_weights(self, classes: Tensor, ks: Sequence[int]) -> list[Tensor]:
         """classes [way, s, d] -> for each k, intra / inter [way, s], bounded, and of mean 1 in each class."""

@@ -21,6 +21,8 @@ class Traits:
     """It takes an option `way`, and is trained at the test's way."""
     tied_to_shot: bool = False
     """It takes an option `shot`, and is trained once for each shot."""
+    tied_to_size: bool = False
+    """It takes images of one size only, and is never trained on smaller ones."""
     transductive: bool = False
     """A query's scores may depend on the other queries. Tables mark it."""
     ignores_class_order: bool = True

@@ -16,6 +16,9 @@ from PIL import Image
 import fsbench
 from fsbench.data import catalog
 from fsbench.data.prepare import Recipe
+from fsbench.engine.course import plan_course
+from fsbench.protocols import load_protocol
+from fsbench.registry import MethodSpec
 
 # A whole run in a fraction of a second, on the `tiny` data set.
 QUICK = {"train.steps": 3, "train.way": 6, "val.episodes": 2, "test.episodes": 4, "test.queries": 3}
@@ -45,6 +48,10 @@ def write_files(folder, files):
 
 def quick_run(methods="dn4", dataset="tiny", settings=None, **arguments):
     return fsbench.run(methods, dataset, **{"protocol": "smoke", "settings": QUICK | (settings or {}), **arguments})
+
+
+def course(data, protocol="smoke", method="dn4", shot=1, settings=QUICK, **options):
+    return plan_course(MethodSpec.of(method, options), data, load_protocol(protocol, settings), 0, 5, shot)
 
 
 def random_episode(method, way=3, shot=2, queries=4, size=20, dtype=torch.float32):

@@ -1,5 +1,6 @@
 """One model's training, fixed before it starts: the protocol fitted to the method and the data."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from fsbench.storage import digest
 
 # Apart from `test.seed`, so that testing on validation classes does not meet the episodes that chose the model.
 VALIDATION_SEED = 1_000_003
+SMALLEST_SIZE = 44
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,13 @@ class Course:
         spec = self.episodes.spec
         return spec.count * spec.way * (spec.shot + spec.queries)
 
+    def size_at(self, step: int) -> int:
+        """Early steps see images of about half the size, in a multiple of 4 that two pools divide."""
+        full, fraction = self.episodes.data.info.identity.image_size, self.protocol.settings.train.small_fraction
+        if step >= fraction * self.episodes.spec.count or self.method.entry.cls.traits.tied_to_size:
+            return full
+        return min(full, max(SMALLEST_SIZE, 4 * math.ceil(full / 8)))
+
 
 def plan_course(method: MethodSpec, data: Dataset, protocol: Protocol, seed: int, way: int, shot: int) -> Course:
     """The training that a test at `way` and `shot` calls for. Tests that can share a model get equal keys."""
@@ -62,6 +71,8 @@ def plan_course(method: MethodSpec, data: Dataset, protocol: Protocol, seed: int
     steps = round(budget / (own_way * (own_shot + queries_at(own_shot))))
     if traits.tied_to_way or traits.tied_to_shot:
         remarks.append(f"it is tied to its episodes' shape, and trained {own_way}-way {own_shot}-shot")
+    if traits.tied_to_size and train.small_fraction:
+        remarks.append("it is tied to its images' size, and trained on none that were smaller")
     spec = EpisodeSpec(split="train", way=own_way, shot=own_shot, queries=queries_at(own_shot), count=steps, seed=seed)
     episodes = Episodes(data, spec)
     episodes.check("Add classes.", "Add images, or lower train.shot or train.queries with --set.")

@@ -65,7 +65,7 @@ def _count_correct(
             scores = scores_of(method, *divide(bank.take(numbers), spec.way, spec.shot), ks).cpu()
             if not scores.isfinite().all():
                 raise JobError("its scores are not finite, so it has no accuracy. Check its weights and `score`.")
-            counts.append((scores.argmax(2) == labels).sum(1).tolist())
+            counts.append((scores.argmax(2).numpy() == labels).sum(1).tolist())
             advance(_work_in_one(spec))
     return np.array(counts).T
 

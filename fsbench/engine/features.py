@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fsbench.data.store import Dataset
-from fsbench.engine.batches import to_input
+from fsbench.engine.batches import to_input, upload
 from fsbench.method import Method
 
 # Small enough that a batch's largest activation is recycled by the allocator, not mapped afresh.
@@ -26,8 +26,9 @@ class FeatureBank:
     def fill(self, method: Method, data: Dataset, advance: Callable[[int], None]) -> None:
         batch = max(1, PIXELS_PER_BATCH // data.info.identity.image_size**2)
         for start in range(0, len(self._numbers), batch):
+            pixels = upload(data.images(self._numbers[start : start + batch]), self._device)
             with torch.no_grad():
-                features = method.embed(to_input(data.images(self._numbers[start : start + batch]), self._device))
+                features = method.embed(to_input(pixels))
             self._template = features[0].cpu()
             self._file.write(_bytes_of(features.cpu().contiguous()).data)
             advance(len(features))

@@ -17,6 +17,7 @@ from fsbench.method import Method
 from fsbench.registry import MethodSpec
 
 IMAGES = 3
+TIED_TO_SIZE = "traits = fsbench.Traits(tied_to_size=True)"
 
 
 def rehearse_training(course: Course, device: torch.device) -> None:
@@ -24,19 +25,28 @@ def rehearse_training(course: Course, device: torch.device) -> None:
         rehearse_test(course.method, episodes, [course.method.k], device)
     episodes = course.episodes
     if episodes.spec.count:
-        with _blaming(course.method, episodes), seeded(0, device), torch.enable_grad():
-            method = course.method.build().to(device)
-            support, query = _episode(method, method.embed(_images(episodes, device)), episodes)
-            labels = torch.arange(len(query), device=device) % episodes.spec.way
-            loss = method.loss(support, query, labels, course.protocol.settings.train.logit_scale)
-            if not loss.requires_grad:
-                raise UsageError("its loss depends on no parameter. To test it untrained, --set train.steps=0.")
-            loss.backward()
+        with _blaming(course.method, episodes):
+            _rehearse_step(course, _size_of(episodes), device)
+        if (small := course.size_at(0)) != _size_of(episodes):
+            mend = f"\nEarly training uses {small}-pixel images. If it takes one size only, declare {TIED_TO_SIZE}."
+            with _blaming(course.method, episodes, mend):
+                _rehearse_step(course, small, device)
+
+
+def _rehearse_step(course: Course, size: int, device: torch.device) -> None:
+    with seeded(0, device), torch.enable_grad():
+        method = course.method.build().to(device)
+        support, query = _episode(method, method.embed(_images(size, device)), course.episodes)
+        labels = torch.arange(len(query), device=device) % len(support)
+        loss = method.loss(support, query, labels, course.protocol.settings.train.logit_scale)
+        if not loss.requires_grad:
+            raise UsageError("its loss depends on no parameter. To test it untrained, --set train.steps=0.")
+        loss.backward()
 
 
 def rehearse_test(spec: MethodSpec, episodes: Episodes, ks: Sequence[int | None], device: torch.device) -> None:
     with _blaming(spec, episodes), seeded(0, device), true_float32():
-        trained, images = spec.build().to(device).eval(), _images(episodes, device)
+        trained, images = spec.build().to(device).eval(), _images(_size_of(episodes), device)
         features = _embed(trained, images)
         if _differ(features[0], _embed(trained, _with_other_rows(images))[0]):
             raise UsageError("`embed` must treat each image on its own in evaluation mode.")
@@ -63,8 +73,11 @@ def _check_scores(method: Method, support: Tensor, query: Tensor) -> None:
         raise UsageError("a query's scores depend on the others. Declare traits = fsbench.Traits(transductive=True).")
 
 
-def _images(episodes: Episodes, device: torch.device) -> Tensor:
-    size = episodes.data.info.identity.image_size
+def _size_of(episodes: Episodes) -> int:
+    return episodes.data.info.identity.image_size
+
+
+def _images(size: int, device: torch.device) -> Tensor:
     return torch.rand(IMAGES, 3, size, size, device=device) * 2 - 1
 
 
@@ -95,14 +108,14 @@ def _shapes(method: Method) -> dict[str, torch.Size]:
 
 
 @contextmanager
-def _blaming(spec: MethodSpec, episodes: Episodes) -> Iterator[None]:
+def _blaming(spec: MethodSpec, episodes: Episodes, mend: str = "") -> Iterator[None]:
     subject = f"{spec.label} at {episodes.spec.way}-way {episodes.spec.shot}-shot"
     try:
         yield
     except UsageError as error:
-        raise UsageError(f"{subject}: {error}") from error
+        raise UsageError(f"{subject}: {error}{mend}") from error
     except Exception as error:
         frames = traceback.walk_tb(error.__traceback__)
         own = [(frame, line) for frame, line in frames if frame.f_globals.get("__name__") == spec.entry.cls.__module__]
         place = f" in {getfile(own[-1][0])}, line {own[-1][1]}" if own else ""
-        raise UsageError(f"{subject} fails{place}: {type(error).__name__}: {error}") from error
+        raise UsageError(f"{subject} fails{place}: {type(error).__name__}: {error}{mend}") from error

@@ -3,46 +3,55 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from copy import deepcopy
 from pathlib import Path
 from statistics import fmean
 
-import numpy as np
 import torch
+from torch import Tensor
 
 from fsbench import progress
-from fsbench.engine.batches import augment, divide, line_up, to_input
+from fsbench.engine.batches import divide
 from fsbench.engine.course import Course
 from fsbench.engine.devices import describe_environment, seeded
 from fsbench.engine.evaluation import evaluate
+from fsbench.engine.feed import Feed
 from fsbench.engine.optimiser import BATCH_NORMS, Optimiser, rate_factor
 from fsbench.errors import JobError
 from fsbench.method import Method
+from fsbench.nn.descriptors import sampling
 from fsbench.records.schema import CurvePoint, Training
+
+STEPS_BETWEEN_CHECKS = 20  # Reading a loss waits for the GPU.
 
 
 class Trainer:
     def __init__(self, course: Course, device: torch.device) -> None:
         self.course, self.device, self.settings = course, device, course.protocol.settings.train
         self.method = course.method.build().to(device)
-        self.optimiser = Optimiser(self.method, self.settings)
+        self.feed, self.optimiser = Feed(course, device), Optimiser(self.method, self.settings)
 
-    def step(self, number: int) -> float:
-        """Learn from one episode, and return its loss."""
-        episodes, settings, spec = self.course.episodes, self.settings, self.course.episodes.spec
+    def step(self, number: int) -> Tensor:
+        """Learn from one episode, and return its loss. Nothing here waits for a GPU."""
+        settings, spec = self.settings, self.course.episodes.spec
         self._set_modes(number)
-        numbers, labels = line_up(episodes.draw(number), spec.shot)
-        pixels = augment(
-            episodes.data.images(numbers), settings.flip, settings.shift, np.random.default_rng([spec.seed, number])
-        )
-        features = self.method.embed(to_input(pixels, self.device))
-        loss = self.method.loss(*divide(features, spec.way, spec.shot), labels.to(self.device), settings.logit_scale)
-        if not math.isfinite(value := loss.item()):
-            raise JobError(f"its loss is {value} at step {number + 1}. Lower the learning rates, or check `score`.")
+        images = self.feed.images(number)
+        with torch.autocast(self.device.type, torch.bfloat16) if settings.bfloat16 else nullcontext():
+            features = self.method.embed(images)
+        features = features.float() if features.dtype == torch.bfloat16 else features
+        with sampling(settings.sampled_descriptors):
+            losses = [
+                self.method.loss(
+                    *divide(features.index_select(0, places), spec.way, spec.shot), labels, settings.logit_scale
+                )
+                for places, labels in self.feed.roles(number)
+            ]
+        loss = torch.stack(losses).mean()
         self.method.zero_grad()
         loss.backward()
         self.optimiser.step(rate_factor(settings, number, spec.count))
-        return value
+        return loss.detach()
 
     def validate(self, scratch: Path | None) -> dict[int, float]:
         sets = self.course.validation
@@ -65,11 +74,15 @@ def train(
     stops = {math.ceil(spec.count * (done + 1) / val.rounds) for done in range(val.rounds)}
     curve: list[CurvePoint] = []
     losses: list[float] = []
+    unread: list[Tensor] = []
     best, kept_step, kept_state = -math.inf, spec.count, None
     with seeded(spec.seed, device), torch.enable_grad():
         trainer = Trainer(course, device)
         for step in range(1, spec.count + 1):
-            losses.append(trainer.step(step - 1))
+            unread.append(trainer.step(step - 1))
+            if step in stops or step % STEPS_BETWEEN_CHECKS == 0:
+                losses += _read_finite(unread, last_step=step)
+                unread.clear()
             if step in stops:
                 accuracy, seconds = trainer.validate(scratch), round(time.monotonic() - start, 2)
                 curve.append(CurvePoint(step=step, seconds=seconds, loss=fmean(losses), validation=accuracy))
@@ -99,6 +112,14 @@ def train(
         seconds=round(time.monotonic() - start, 2),
         environment=describe_environment(device),
     )
+
+
+def _read_finite(losses: list[Tensor], last_step: int) -> list[float]:
+    values: list[float] = torch.stack(losses).tolist()
+    for step, value in enumerate(values, last_step - len(values) + 1):
+        if not math.isfinite(value):
+            raise JobError(f"its loss is {value} at step {step}. Lower the learning rates, or check `score`.")
+    return values
 
 
 def _count_parameters(method: Method) -> int:

@@ -1,6 +1,7 @@
 """Conv4's 3x3 convolutions for training on a CPU. Each has torch's values and gradients, up to rounding."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 CHANNEL_MULTIPLE = 32  # The widest vector of any processor.
+_convolution: Callable[..., Tensor] = partial(F.conv2d, padding=1)
 
 
 def suits_winograd(maps: Tensor, filters: Tensor) -> bool:
@@ -69,7 +71,7 @@ class _Winograd(torch.autograd.Function):
         from fsbench.nn.cpu import winograd
 
         if torch.is_grad_enabled():
-            return _differentiable_gradients(ctx, lambda *inputs: F.conv2d(*inputs, padding=1), upstream)
+            return _differentiable_gradients(ctx, _convolution, upstream)
         maps, filters = ctx.saved_tensors
         parts = maps.new_zeros(winograd.SHARES, winograd.POINTS, *filters.shape[1::-1])
         winograd.add_filter_gradient(_channels_last(maps), _channels_last(upstream), parts)
@@ -94,7 +96,7 @@ class _Stem(torch.autograd.Function):
         from fsbench.nn.cpu import stem
 
         if torch.is_grad_enabled():
-            return _differentiable_gradients(ctx, lambda *parts: F.max_pool2d(F.conv2d(*parts, padding=1), 2), upstream)
+            return _differentiable_gradients(ctx, lambda *parts: F.max_pool2d(_convolution(*parts), 2), upstream)
         images, filters, _ = ctx.saved_tensors
         parts = images.new_zeros(len(images), stem.PATCH, len(filters))
         stem.add_filter_gradient(_padded(images), _channels_last(upstream), ctx.corners, parts)

@@ -24,10 +24,14 @@ class TrainSettings(Model):
     """None trains one model for each test shot."""
     queries: PositiveInt
     one_shot_queries: PositiveInt | None = None
+    rotations: PositiveInt = 1
+    sampled_descriptors: PositiveInt | None = None
     logit_scale: PositiveFloat | None = None
     flip: bool = False
     shift: NonNegativeInt = 0
+    small_fraction: Fraction = 0
     freeze_norm_after: NonNegativeInt | None = None
+    bfloat16: bool = False
 
     learning_rate: PositiveFloat
     norm_learning_rate: PositiveFloat | None = None

@@ -105,4 +105,5 @@ def _episodes(dataset, way, shot, queries, episodes):
 def _plain_scores(model, episodes, number, device):
     spec = episodes.spec
     numbers, labels = line_up(episodes.draw(number), spec.shot)
-    return model(to_input(episodes.data.images(numbers), torch.device(device)), spec.way, spec.shot), labels.to(device)
+    images = to_input(torch.from_numpy(episodes.data.images(numbers)).to(device))
+    return model(images, spec.way, spec.shot), torch.from_numpy(labels).to(device)

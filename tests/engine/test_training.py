@@ -1,21 +1,16 @@
-import numpy as np
+from pathlib import Path
+
 import pytest
 import torch
 
 import fsbench
 from fsbench.engine import training
-from fsbench.engine.batches import augment
-from fsbench.engine.course import plan_course
+from fsbench.engine.checkpoints import read_checkpoint
 from fsbench.engine.optimiser import rate_factor
 from fsbench.protocols import load_protocol
-from fsbench.registry import MethodSpec
-from tests.helpers import QUICK
+from tests.helpers import QUICK, added, class_files, course, quick_run
 
 CPU = torch.device("cpu")
-
-
-def course(data, protocol="smoke", method="dn4", shot=1, settings=QUICK, **options):
-    return plan_course(MethodSpec.of(method, options), data, load_protocol(protocol, settings), 0, 5, shot)
 
 
 def test_paper_trains_one_model_a_shot_as_published(tiny):
@@ -113,10 +108,38 @@ def test_an_unused_default_backbone_is_not_counted(tiny):
     assert training.train(course(tiny, method="linear"), CPU)[1].parameters == 24 * 24 * 3 * 2
 
 
-def test_augmentation_makes_each_shift_and_flip_and_nothing_else():
-    pixels = np.zeros((400, 9, 9, 3), np.uint8)
-    pixels[:, 4, 2] = 255
-    rng = np.random.default_rng(0)
-    places = {tuple(place) for place in np.argwhere(augment(pixels, True, 1, rng)[..., 0])[:, 1:].tolist()}
-    assert places == {(row, column) for row in (3, 4, 5) for column in (1, 2, 3, 5, 6, 7)}
-    assert np.array_equal(augment(pixels, False, 0, rng), pixels)
+def test_the_first_loss_that_is_not_finite_is_named(tiny, monkeypatch):
+    monkeypatch.setattr(training.Trainer, "step", lambda _, number: torch.tensor(1.0 if number < 26 else torch.inf))
+    with pytest.raises(fsbench.JobError, match=r"inf at step 27\."):
+        training.train(course(tiny, settings=QUICK | {"train.steps": 50}), CPU)
+
+
+def test_bfloat16_reaches_the_convolutions_but_not_the_search(tiny):
+    losses, kinds = [], []
+    for half in (False, True):
+        torch.manual_seed(0)
+        trainer = training.Trainer(course(tiny, settings=QUICK | {"train.bfloat16": half}), CPU)
+        trainer.method.backbone.register_forward_hook(lambda _, inputs, output: kinds.append(output.dtype))
+        losses.append(trainer.step(0))
+    assert kinds == [torch.float32, torch.bfloat16]
+    torch.testing.assert_close(*losses, rtol=0.02, atol=0)
+
+
+def test_a_method_that_takes_one_size_is_told_to_say_so_and_then_gets_it():
+    added(class_files(30, 8), size=48)
+
+    class Head(fsbench.Method):
+        def __init__(self):
+            super().__init__()
+            self.head = torch.nn.Linear(64 * 3 * 3, 8)
+
+        def score(self, support, query):
+            return self.head(query.flatten(1)) @ self.head(support.mean(1).flatten(1)).T
+
+    settings = {"train.small_fraction": 0.5, "val.episodes": 0}
+    fsbench.register("head")(Head)
+    with pytest.raises(fsbench.UsageError, match=r"44-pixel images.*tied_to_size=True"):
+        quick_run("head", "own", settings, shots=1)
+    Head.traits = fsbench.Traits(tied_to_size=True)
+    remarks = read_checkpoint(Path(quick_run("head", "own", settings, shots=1).weights.item())).header.training.remarks
+    assert "tied to its images' size" in remarks[0]

@@ -54,8 +54,7 @@ def test_it_is_the_plain_form_in_values_and_gradients(label):
 def test_dn4_gives_the_authors_scores_with_their_weights(reference):
     method, episode = fsbench.load(reference / "oracle/dn4-5shot.pth.tar"), np.load(reference / "oracle/episode.npz")
     support, query = (
-        method.embed(to_input(episode[part].reshape(-1, 84, 84, 3), torch.device("cpu")))
-        for part in ("support", "query")
+        method.embed(to_input(torch.from_numpy(episode[part]).view(-1, 84, 84, 3))) for part in ("support", "query")
     )
     found = method.score(support.unflatten(0, (5, 5)), query).detach().numpy()
     np.testing.assert_allclose(found, episode["scores"], rtol=1e-5)
@@ -133,7 +132,7 @@ def test_ldca_context_changes_the_scores(steps):
 def test_ldca_gate_survives_adam_without_warm_up(seed, tiny):
     weights = quick_run("ldca", shots=1, seeds=seed, protocol="paper", settings={"train.steps": 6, "val.episodes": 0})
     method = fsbench.load(weights.weights.item()).train()
-    maps = method.backbone(to_input(tiny.images(np.arange(0, 800, 40)), torch.device("cpu")))
+    maps = method.backbone(to_input(torch.from_numpy(tiny.images(np.arange(0, 800, 40)))))
     assert (method.gate_map(maps) > 0).float().mean() > 0.9
 
 

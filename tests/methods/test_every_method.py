@@ -6,6 +6,7 @@ import torch
 import fsbench
 from fsbench.engine.course import plan_course
 from fsbench.engine.training import train
+from fsbench.nn.descriptors import sampling
 from fsbench.protocols import load_protocol
 from fsbench.registry import MethodSpec, entries
 from tests.helpers import QUICK, quick_run, random_episode
@@ -68,6 +69,17 @@ def test_a_shared_search_gives_each_ks_own_scores(name):
     assert method.shares_search
     separate = [fsbench.create_method(name, k=k).score(support, query) for k in (1, 3, 7)]
     torch.testing.assert_close(method.score_each_k(support, query, [1, 3, 7]), torch.stack(separate))
+
+
+@declaring(lambda cls: issubclass(cls, fsbench.LocalDescriptorMethod))
+def test_sampled_descriptors_estimate_the_score_without_bias(name):
+    method = warmed_up(name).float()
+    support, query = (part.detach() for part in random_episode(method))
+    with sampling(6):
+        estimates = torch.stack([method.score(support, query) for _ in range(400)])
+    errors = (estimates.mean(0) - method.score(support, query)) / (estimates.std(0) / 20)
+    assert estimates.std(0).min() > 1e-3
+    assert errors.abs().max() < 4.5
 
 
 @every_method
