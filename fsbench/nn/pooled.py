@@ -15,12 +15,13 @@ def pooled_patches(maps: Tensor, size: int, patch: int, layer: nn.Linear) -> Ten
     """`layer` on each flattened patch of adaptive_avg_pool2d(maps, size): [n, c, h, w] -> [n, patches, outputs]."""
     rows, row_weights = _patch_windows(maps.shape[2], size, patch, maps.device, maps.dtype)
     columns, column_weights = _patch_windows(maps.shape[3], size, patch, maps.device, maps.dtype)
-    kernel = layer.weight.view(-1, patch, patch).mT @ row_weights
-    kernel = (kernel.mT @ column_weights).view(layer.out_features, maps.shape[1], *rows.shape, *columns.shape)
+    # Each product folds the last axis and puts its result first, so the large weights are never copied.
+    kernel = row_weights @ (column_weights @ layer.weight.view(-1, patch).mT).view(-1, patch).mT
     # Channels go last, as the backbone has them: a gradient in another layout would slow every layer below.
-    windows = maps.movedim(1, 3).index_select(1, rows.flatten())
-    windows = windows.index_select(2, columns.flatten()).view(len(maps), *rows.shape, *columns.shape, -1)
-    return torch.einsum("naibjc,ocaibj->nabo", windows, kernel).flatten(1, 2) + layer.bias
+    windows = maps.movedim(1, 3).index_select(1, rows.flatten()).index_select(2, columns.flatten())
+    terms = windows.flatten(1, 2).transpose(0, 1) @ kernel.view(-1, layer.out_features, maps.shape[1]).mT
+    tokens = terms.view(*rows.shape, *columns.shape, *terms.shape[1:]).sum((1, 3))
+    return tokens.flatten(0, 1).transpose(0, 1) + layer.bias
 
 
 def pooled_convolution(maps: Tensor, size: int, layer: nn.Conv2d) -> Tensor:
@@ -49,10 +50,10 @@ def _shifted_pooling(length: int, size: int, device: torch.device, dtype: torch.
 def _patch_windows(
     length: int, size: int, patch: int, device: torch.device, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor]:
-    """Along one axis, the input positions that each patch sees [patches, span], and their weights [patch, all]."""
+    """Along one axis, the input positions that each patch sees [patches, span], and their weights [all, patch]."""
     weights = _pooling_matrix(length, size).unfold(0, patch, patch)
     seen = weights.sum(2) > 0
     span = int(seen.sum(1).max())
     positions = seen.int().argmax(1).clamp_max(length - span)[:, None] + torch.arange(span)
     weights = weights.gather(1, positions[..., None].expand(-1, -1, patch))
-    return positions.to(device), weights.flatten(0, 1).mT.to(device, dtype)
+    return positions.to(device), weights.flatten(0, 1).to(device, dtype)
