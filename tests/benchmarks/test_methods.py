@@ -3,7 +3,6 @@
 import pytest
 
 from tests.benchmarks import workloads
-from tests.benchmarks.workloads import TEST_EPISODES
 
 # (training, test) ratios on a CPU, by method and shot.
 TARGETS = {
@@ -40,10 +39,20 @@ def train(compare, dataset, on_gpu):
 
 
 @pytest.fixture
-def evaluate(compare, dataset):
+def evaluate(compare, dataset, request):
+    episodes = request.config.option.episodes
+
     def run(method, size, way, shot, queries, target=None, ks=()):
         shape = {"method": method, "dataset": dataset(size), "way": way, "shot": shot, "queries": queries, "ks": ks}
-        compare(workloads.testing, workloads.plain_testing, target=target, rounds=1, scale=TEST_EPISODES, **shape)
+        compare(
+            workloads.testing,
+            workloads.plain_testing,
+            target=target,
+            rounds=1,
+            scale=episodes,
+            episodes=episodes,
+            **shape,
+        )
 
     return run
 

@@ -17,8 +17,6 @@ from fsbench.protocols import load_protocol
 from fsbench.registry import MethodSpec, parse_method
 from tests import plain
 
-TEST_EPISODES = 600
-
 
 def training(method, dataset, device, way, shot, queries, steps):
     trainer, numbers = Trainer(_course(method, dataset, way, shot, queries), torch.device(device)), count()
@@ -37,27 +35,27 @@ def plain_training(method, dataset, device, way, shot, queries, steps):
     return _warmed_up(lambda: [step() for _ in range(steps)], device)
 
 
-def testing(method, dataset, device, way, shot, queries, ks):
+def testing(method, dataset, device, way, shot, queries, ks, episodes):
     """A whole test, with its episodes drawn and its images embedded."""
     model = _spec(method).build().to(device)
 
-    def run(episodes=TEST_EPISODES):
+    def run(episodes=episodes):
         evaluate(model, [_episodes(dataset, way, shot, queries, episodes)], torch.device(device), ks=ks)
 
     run(episodes=1)
     return run
 
 
-def plain_testing(method, dataset, device, way, shot, queries, ks):
+def plain_testing(method, dataset, device, way, shot, queries, ks, episodes):
     """One episode, at each k: the plain test shares nothing, so one stands for all."""
     models = [_plain(each, device).eval() for each in [f"{method}:k={k}" for k in ks] or [method]]
-    episodes, numbers = _episodes(dataset, way, shot, queries, TEST_EPISODES), count()
+    drawn, numbers = _episodes(dataset, way, shot, queries, episodes), count()
 
     @torch.no_grad()
     @true_float32()
     def run():
         number = next(numbers)
-        return [_plain_scores(model, episodes, number, device)[0].argmax(1).cpu() for model in models]
+        return [_plain_scores(model, drawn, number, device)[0].argmax(1).cpu() for model in models]
 
     return _warmed_up(run, device)
 

@@ -6,10 +6,28 @@ from typing import TypeVar, cast
 
 import numba
 import torch
+from numba.core import event
 from numba.extending import register_jitable
 from torch import Tensor
 
+from fsbench import progress
+
 Function = TypeVar("Function", bound=Callable[..., object])
+
+
+class _CompilationNotice(event.Listener):  # type: ignore[misc]
+    given = False
+
+    def on_start(self, _: object) -> None:
+        if not self.given:
+            progress.say("Compiling kernels for this processor, once. It takes up to half a minute.")
+        self.given = True
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+_NOTICE = _CompilationNotice()
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
@@ -20,7 +38,8 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     def launch(*tensors: Tensor) -> None:
         threads = torch.get_num_threads()
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        compiled(*(tensor.detach().numpy() for tensor in tensors))
+        with event.install_listener("numba:compile", _NOTICE):
+            compiled(*(tensor.detach().numpy() for tensor in tensors))
         if torch.get_num_threads() != threads:  # Numba's OpenMP layer resets it when it starts.
             torch.set_num_threads(threads)
 
