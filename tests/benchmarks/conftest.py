@@ -51,7 +51,8 @@ def dataset(source):
 
     @cache
     def at(size):
-        return catalog.add(f"images-{size}", source, Recipe(size=size)).name
+        name = "cub" if source.is_file() and size == 84 else f"images-{size}"  # Its name gives CUB its own split.
+        return catalog.add(name, source, Recipe(size=size)).name
 
     return at
 

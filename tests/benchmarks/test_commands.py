@@ -12,12 +12,12 @@ from tests.helpers import encoded, noise, write_files
 GIGABYTE = 1e9
 PEAK_UNIT = 1 if sys.platform == "darwin" else 1024
 PLAIN_PREPARATION = """
-import pathlib, sys, tarfile, numpy, PIL.Image
+import io, pathlib, sys, tarfile, numpy, PIL.Image
 if (source := pathlib.Path(sys.argv[1])).is_dir():
     files = source.rglob("*.jpg")
 else:
     archive = tarfile.open(source)
-    files = (archive.extractfile(member) for member in archive if member.name.endswith(".jpg"))
+    files = (io.BytesIO(archive.extractfile(member).read()) for member in archive if member.name.endswith(".jpg"))
 numpy.save("pixels", [PIL.Image.open(file).convert("RGB").resize((84, 84), PIL.Image.BILINEAR) for file in files])
 """
 
