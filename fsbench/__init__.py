@@ -7,7 +7,7 @@ from fsbench.errors import JobError, UsageError
 
 if TYPE_CHECKING:
     from fsbench.engine.checkpoints import load
-    from fsbench.method import LocalDescriptorMethod, Method, Traits
+    from fsbench.method import LocalDescriptorMethod, Method, Traits, Tuning
     from fsbench.registry import create_method, register
     from fsbench.runner import run
 
@@ -16,6 +16,7 @@ __all__ = [
     "LocalDescriptorMethod",
     "Method",
     "Traits",
+    "Tuning",
     "UsageError",
     "create_method",
     "load",
@@ -28,6 +29,7 @@ _HOMES = {
     "LocalDescriptorMethod": "method",
     "Method": "method",
     "Traits": "method",
+    "Tuning": "method",
     "create_method": "registry",
     "load": "engine.checkpoints",
     "register": "registry",

@@ -24,10 +24,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     return UsageError(f"Unknown {kind} '{name}'. Choose from: {', '.join(choices) or 'there are none'}.")
 
 
-def explain(error: "ValidationError") -> str:
-    """Pydantic's first complaint, on one line."""
+def explain(error: "ValidationError", depth: int | None = None) -> str:
+    """Pydantic's first complaint, on one line, with the first `depth` parts of its place."""
     first = error.errors()[0]
-    place = ".".join(map(str, first["loc"]))
+    place = ".".join(map(str, first["loc"][:depth]))
     return f"{place}: {first['msg']}" if place else first["msg"]
 
 

@@ -35,12 +35,23 @@ class Traits:
         return ({"way": way} if self.tied_to_way else {}) | ({"shot": shot} if self.tied_to_shot else {})
 
 
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """A method's own factors on the `fast` recipe, chosen on validation classes."""
+
+    rate_factor: float = 1
+    """On every learning rate."""
+    logit_factor: float = 1
+    """On the logit scale that `loss` is given."""
+
+
 class Method(nn.Module):
     """A few-shot classifier. Its options are the typed arguments of its constructor."""
 
     source: ClassVar[str] = ""
     fidelity: ClassVar[Fidelity] = "unstated"
     traits: ClassVar[Traits] = Traits()
+    tuning: ClassVar[Tuning] = Tuning()
 
     def __init_subclass__(cls, **arguments: Any) -> None:
         super().__init_subclass__(**arguments)
@@ -74,7 +85,7 @@ class Method(nn.Module):
         return owner is not Method and "score_each_k" in vars(owner)
 
     def loss(self, support: Tensor, query: Tensor, labels: Tensor, logit_scale: float | None) -> Tensor:
-        """One episode's training loss. The protocol's logit scale is for scores that are sums of cosines."""
+        """One episode's training loss. A score that sums many terms overrides this, to scale their mean."""
         return F.cross_entropy(self.score(support, query), labels)
 
     @classmethod

@@ -1,7 +1,7 @@
 """One model's training, fixed before it starts: the protocol fitted to the method and the data."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 
 from fsbench import engine
@@ -9,6 +9,7 @@ from fsbench.data.episodes import Episodes, EpisodeSpec
 from fsbench.data.identity import SPLIT_WORDS, Split
 from fsbench.data.store import Dataset
 from fsbench.protocols import Protocol
+from fsbench.protocols.schema import Settings
 from fsbench.registry import MethodSpec
 from fsbench.storage import digest
 
@@ -26,8 +27,20 @@ class Course:
     remarks: list[str]
 
     @cached_property
+    def settings(self) -> Settings:
+        """The protocol's, with the method's own factors where it asks for them."""
+        settings, tuning = self.protocol.settings, asdict(self.method.entry.cls.tuning)
+        own = {name: float(factor) for name, factor in tuning.items() if getattr(settings.train, name) == "own"}
+        return settings.model_copy(update={"train": settings.train.model_copy(update=own)})
+
+    @property
+    def logit_scale(self) -> float | None:
+        train = self.settings.train
+        return train.logit_scale and train.logit_scale * float(train.logit_factor)
+
+    @cached_property
     def key(self) -> str:
-        settings, method = self.protocol.settings, self.method
+        settings, method = self.settings, self.method
         return digest(
             engine.VERSION,
             [method.entry.name, method.source_digest, method.options],
@@ -44,7 +57,7 @@ class Course:
 
     def size_at(self, step: int) -> int:
         """Early steps see images of about half the size, in a multiple of 4 that two pools divide."""
-        full, fraction = self.episodes.data.info.identity.image_size, self.protocol.settings.train.small_fraction
+        full, fraction = self.episodes.data.info.identity.image_size, self.settings.train.small_fraction
         if step >= fraction * self.episodes.spec.count or self.method.entry.cls.traits.tied_to_size:
             return full
         return min(full, max(SMALLEST_SIZE, 4 * math.ceil(full / 8)))
@@ -73,6 +86,9 @@ def plan_course(method: MethodSpec, data: Dataset, protocol: Protocol, seed: int
         remarks.append(f"it is tied to its episodes' shape, and trained {own_way}-way {own_shot}-shot")
     if traits.tied_to_size and train.small_fraction:
         remarks.append("it is tied to its images' size, and trained on none that were smaller")
+    for name, factor in asdict(method.entry.cls.tuning).items():
+        if getattr(train, name) == "own" and factor != 1:
+            remarks.append(f"its own train.{name} is {factor:g}")
     spec = EpisodeSpec(split="train", way=own_way, shot=own_shot, queries=queries_at(own_shot), count=steps, seed=seed)
     episodes = Episodes(data, spec)
     episodes.check("Add classes.", "Add images, or lower train.shot or train.queries with --set.")

@@ -17,7 +17,7 @@ RESIDENT_BYTES = 2 << 30
 
 class Feed:
     def __init__(self, course: Course, device: torch.device) -> None:
-        self._course, self._device, self._settings = course, device, course.protocol.settings.train
+        self._course, self._device, self._settings = course, device, course.settings.train
         data = course.episodes.data
         self._numbers = np.concatenate(list(data.members("train").values()))
         fits = len(self._numbers) * 3 * data.info.identity.image_size**2 <= RESIDENT_BYTES

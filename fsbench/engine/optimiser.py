@@ -11,7 +11,7 @@ from fsbench.protocols.schema import TrainSettings
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
 
-def rate_factor(settings: TrainSettings, step: int, steps: int) -> float:
+def schedule(settings: TrainSettings, step: int, steps: int) -> float:
     """The share of the full learning rate at a step, counted from 0."""
     warmup = min(1, (step + 1) / max(1, settings.warmup_steps))
     decay = min(1, (steps - step) / max(1, settings.decay_fraction * steps))

@@ -38,7 +38,7 @@ def _rehearse_step(course: Course, size: int, device: torch.device) -> None:
         method = course.method.build().to(device)
         support, query = _episode(method, method.embed(_images(size, device)), course.episodes)
         labels = torch.arange(len(query), device=device) % len(support)
-        loss = method.loss(support, query, labels, course.protocol.settings.train.logit_scale)
+        loss = method.loss(support, query, labels, course.logit_scale)
         if not loss.requires_grad:
             raise UsageError("its loss depends on no parameter. To test it untrained, --set train.steps=0.")
         loss.backward()

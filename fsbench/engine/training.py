@@ -17,7 +17,7 @@ from fsbench.engine.course import Course
 from fsbench.engine.devices import describe_environment, seeded
 from fsbench.engine.evaluation import evaluate
 from fsbench.engine.feed import Feed
-from fsbench.engine.optimiser import BATCH_NORMS, Optimiser, rate_factor
+from fsbench.engine.optimiser import BATCH_NORMS, Optimiser, schedule
 from fsbench.errors import JobError
 from fsbench.method import Method
 from fsbench.nn.descriptors import sampling
@@ -28,7 +28,7 @@ STEPS_BETWEEN_CHECKS = 20  # Reading a loss waits for the GPU.
 
 class Trainer:
     def __init__(self, course: Course, device: torch.device) -> None:
-        self.course, self.device, self.settings = course, device, course.protocol.settings.train
+        self.course, self.device, self.settings = course, device, course.settings.train
         self.method = course.method.build().to(device)
         self.feed, self.optimiser = Feed(course, device), Optimiser(self.method, self.settings)
 
@@ -43,14 +43,14 @@ class Trainer:
         with sampling(settings.sampled_descriptors):
             losses = [
                 self.method.loss(
-                    *divide(features.index_select(0, places), spec.way, spec.shot), labels, settings.logit_scale
+                    *divide(features.index_select(0, places), spec.way, spec.shot), labels, self.course.logit_scale
                 )
                 for places, labels in self.feed.roles(number)
             ]
         loss = torch.stack(losses).mean()
         self.method.zero_grad()
         loss.backward()
-        self.optimiser.step(rate_factor(settings, number, spec.count))
+        self.optimiser.step(float(settings.rate_factor) * schedule(settings, number, spec.count))
         return loss.detach()
 
     def validate(self, scratch: Path | None) -> dict[int, float]:
@@ -70,7 +70,7 @@ class Trainer:
 def train(
     course: Course, device: torch.device, scratch: Path | None = None, advance: Callable[[int], None] = lambda _: None
 ) -> tuple[Method, Training]:
-    start, spec, val = time.monotonic(), course.episodes.spec, course.protocol.settings.val
+    start, spec, val = time.monotonic(), course.episodes.spec, course.settings.val
     stops = {math.ceil(spec.count * (done + 1) / val.rounds) for done in range(val.rounds)}
     curve: list[CurvePoint] = []
     losses: list[float] = []
@@ -100,7 +100,7 @@ def train(
         key=course.key,
         protocol=course.protocol.name,
         changes={key: value for key, value in course.protocol.changes.items() if not key.startswith("test.")},
-        settings=course.protocol.settings.model_dump(mode="json", exclude={"test"}),
+        settings=course.settings.model_dump(mode="json", exclude={"test"}),
         data=course.episodes.data.info,
         episodes=spec,
         validation=[episodes.spec for episodes in course.validation],

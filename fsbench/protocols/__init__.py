@@ -71,4 +71,4 @@ def _validate(values: Mapping[str, Any]) -> Settings:
     try:
         return Settings.model_validate(sections)
     except ValidationError as error:
-        raise UsageError(f"Bad setting {explain(error)}.") from error
+        raise UsageError(f"Bad setting {explain(error, depth=2)}.") from error

@@ -15,6 +15,7 @@ def _as_list(value: Any) -> Any:
 
 Way = Annotated[int, Field(ge=2)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Factor = PositiveFloat | Literal["own"]
 
 
 class TrainSettings(Model):
@@ -27,6 +28,7 @@ class TrainSettings(Model):
     rotations: PositiveInt = 1
     sampled_descriptors: PositiveInt | None = None
     logit_scale: PositiveFloat | None = None
+    logit_factor: Factor = 1
     flip: bool = False
     shift: NonNegativeInt = 0
     small_fraction: Fraction = 0
@@ -36,6 +38,7 @@ class TrainSettings(Model):
     learning_rate: PositiveFloat
     norm_learning_rate: PositiveFloat | None = None
     muon_learning_rate: PositiveFloat | None = None
+    rate_factor: Factor = 1
     weight_decay: NonNegativeFloat = 0
     warmup_steps: NonNegativeInt = 0
     decay_fraction: Fraction = 0

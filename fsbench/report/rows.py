@@ -23,7 +23,7 @@ def cell_row(record: Record) -> dict[str, Any]:
         "train_k": None if cell.k is None else cell.method.options["k"],
         "split": cell.episodes.split,
         "settings": _spell_changes(cell.changes),
-        "training_protocol": training and spell_protocol(training.protocol, training.changes),
+        "training_protocol": training and with_changes(training.protocol, training.changes),
         "synthetic": cell.test_data.synthetic or bool(training and training.data.synthetic),
         "data": cell.test_data.describe(),
         "training_data": training and training.data.describe(),
@@ -31,7 +31,7 @@ def cell_row(record: Record) -> dict[str, Any]:
     }
 
 
-def spell_protocol(name: str, changes: dict[str, Any]) -> str:
+def with_changes(name: str, changes: dict[str, Any]) -> str:
     return f"{name} with {_spell_changes(changes)}" if changes else name
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from pydantic import JsonValue
 from rich import box
 from rich.console import RenderableType
 from rich.table import Table
@@ -10,7 +11,7 @@ from rich.text import Text
 
 from fsbench.data.identity import SPLIT_WORDS
 from fsbench.records.schema import Cell, Record
-from fsbench.report.rows import spell_protocol
+from fsbench.report.rows import with_changes
 
 
 def render(records: Sequence[Record]) -> Iterator[RenderableType]:
@@ -20,8 +21,9 @@ def render(records: Sequence[Record]) -> Iterator[RenderableType]:
     for group in by_data.values():
         cells = [record.cell for record in group]
         yield Text(f"\n{_heading(cells[0])}", style="bold")
-        yield _table(group)
-        yield from (Text(line, style="dim") for line in dict.fromkeys(_caption(cells)))
+        shared = {key: v for key, v in cells[0].changes.items() if all((key, v) in c.changes.items() for c in cells)}
+        yield _table(group, shared)
+        yield from (Text(line, style="dim") for line in dict.fromkeys(_caption(cells, shared)))
 
 
 def _heading(cell: Cell) -> str:
@@ -30,13 +32,15 @@ def _heading(cell: Cell) -> str:
     return f"{spec.way}-way accuracy (%) on the {SPLIT_WORDS[spec.split]} classes of {cell.test_data.title}{transfer}"
 
 
-def _table(records: list[Record]) -> Table:
+def _table(records: list[Record], shared: dict[str, JsonValue]) -> Table:
+    """A row names the changes to the protocol that are not `shared`."""
     shots = sorted({record.cell.episodes.shot for record in records})
     rows: dict[tuple[str, ...], dict[int, Record]] = defaultdict(dict)
     for record in records:
         cell = record.cell
         seed = str(cell.training.episodes.seed) if cell.training else "-"
-        name = cell.method.label + "†" * cell.method.transductive
+        own = {key: value for key, value in cell.changes.items() if key not in shared}
+        name = with_changes(cell.method.label + "†" * cell.method.transductive, own)
         rows[name, "-" if cell.k is None else str(cell.k), seed][cell.episodes.shot] = record
 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
@@ -52,18 +56,19 @@ def _table(records: list[Record]) -> Table:
     return table
 
 
-def _caption(cells: list[Cell]) -> Iterator[str]:
+def _caption(cells: list[Cell], shared: dict[str, JsonValue]) -> Iterator[str]:
     first, spec = cells[0], cells[0].episodes
     yield f"Data: {first.test_data.describe()}."
     yield (
-        f"Protocol: {spell_protocol(first.protocol, first.changes)}. Mean and 95% confidence interval over "
+        f"Protocol: {with_changes(first.protocol, shared)}. Mean and 95% confidence interval over "
         f"{spec.count:,} episodes of {spec.queries} queries a class, the same for every row."
     )
     for cell in cells:
         if training := cell.training:
             if training.data.identity != cell.test_data.identity:
                 yield f"Training data: {training.data.describe()}."
-            protocol = spell_protocol(training.protocol, training.changes)
+            changes = {key: v for key, v in training.changes.items() if key in shared or key not in cell.changes}
+            protocol = with_changes(training.protocol, changes)
             yield f"Training: {training.images:,} images a model, under {protocol}."
             yield from (f"{cell.method.label}: {remark}." for remark in training.remarks)
         else:

@@ -6,7 +6,7 @@ import torch
 import fsbench
 from fsbench.engine import training
 from fsbench.engine.checkpoints import read_checkpoint
-from fsbench.engine.optimiser import rate_factor
+from fsbench.engine.optimiser import schedule
 from fsbench.protocols import load_protocol
 from tests.helpers import QUICK, added, class_files, course, quick_run
 
@@ -20,13 +20,13 @@ def test_paper_trains_one_model_a_shot_as_published(tiny):
         assert (spec.count, spec.way, spec.shot, spec.queries) == (300_000, 5, shot, queries)
         assert [episodes.spec.shot for episodes in planned.validation] == [shot]
     settings = planned.protocol.settings.train
-    assert [rate_factor(settings, step, 300_000) for step in (0, 99_999, 100_000, 299_999)] == [1, 1, 0.5, 0.25]
+    assert [schedule(settings, step, 300_000) for step in (0, 99_999, 100_000, 299_999)] == [1, 1, 0.5, 0.25]
 
 
 def test_fast_has_one_model_and_warms_up_then_decays(tiny):
     assert course(tiny, "fast", shot=1).key == course(tiny, "fast", shot=5).key
     settings = load_protocol("fast", {}).settings.train
-    factors = [rate_factor(settings, step, 1000) for step in (0, 19, 300, 650, 999)]
+    factors = [schedule(settings, step, 1000) for step in (0, 19, 300, 650, 999)]
     assert factors == pytest.approx([1 / 20, 1, 1, 0.5, 1 / 700])
 
 
@@ -90,6 +90,27 @@ def test_every_parameter_is_trained(tiny, protocol):
     before = {name: part.clone() for name, part in trainer.method.named_parameters()}
     trainer.step(0)
     assert [name for name, part in trainer.method.named_parameters() if torch.equal(part, before[name])] == []
+
+
+def test_a_methods_own_factors_apply_under_fast_alone_and_can_be_set(tiny):
+    @fsbench.register("tuned")
+    class Tuned(fsbench.LocalDescriptorMethod):
+        tuning = fsbench.Tuning(rate_factor=2, logit_factor=0.5)
+
+    def weights(protocol, method, changes):
+        return training.train(course(tiny, protocol, method, settings=QUICK | changes), CPU)[0].state_dict()
+
+    fast = load_protocol("fast", {}).settings.train
+    neutral = {"train.rate_factor": 1, "train.logit_factor": 1}
+    rates = ("learning_rate", "norm_learning_rate", "muon_learning_rate")
+    by_hand = {f"train.{rate}": 2 * getattr(fast, rate) for rate in rates} | {"train.logit_scale": fast.logit_scale / 2}
+    torch.testing.assert_close(weights("fast", "tuned", {}), weights("fast", "dn4", neutral | by_hand))
+    torch.testing.assert_close(weights("fast", "tuned", neutral), weights("fast", "dn4", neutral))
+    torch.testing.assert_close(weights("paper", "tuned", {}), weights("paper", "dn4", {}))
+
+    summary = training.train(course(tiny, "fast", "tuned"), CPU)[1]
+    assert (summary.settings["train"]["rate_factor"], summary.settings["train"]["logit_factor"]) == (2, 0.5)
+    assert summary.remarks == ["its own train.rate_factor is 2", "its own train.logit_factor is 0.5"]
 
 
 def test_an_unused_default_backbone_is_not_counted(tiny):

@@ -68,6 +68,13 @@ def test_the_logit_is_the_score_or_the_scaled_mean_similarity():
         torch.testing.assert_close(method.loss(support, query, labels, scale), F.cross_entropy(logits, labels))
 
 
+def test_protonets_logit_is_the_score_or_the_scaled_mean_square():
+    support, query = torch.tensor([[[0.0, 0]], [[0, 3]]]), torch.tensor([[1.0, 1]])
+    for scale, logits in [(None, [-2.0, -5]), (4, [-4.0, -10])]:
+        loss = create_method("protonet").loss(support, query, torch.tensor([1]), scale)
+        torch.testing.assert_close(loss, -torch.tensor(logits).log_softmax(0)[1])
+
+
 def test_bdla_is_symmetric_at_one_shot():
     method, (_, images) = create_method("bdla", k=3), unit_episode()
     pairs = method.score(images[:, None], images)
