@@ -13,6 +13,7 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -28,7 +29,7 @@ class Source(NamedTuple):
     spec: ModuleSpec
     code: str
     """Without comments, docstrings or layout."""
-    imports: list[str]
+    imports: tuple[str, ...]
 
 
 _sources: dict[str, Source] = {}
@@ -63,14 +64,19 @@ def read_source(name: str, just_imported: bool) -> Source | None:
     known = _sources.get(name)
     # A script's spec is made anew each time, and the script is read again when it registers a method.
     if known is None or (known.spec is not spec if spec.loader else just_imported or known.spec != spec):
-        tree = ast.parse(path.read_bytes(), path)
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
-                del node.body[0]
+        code, imports = _parse(path.read_bytes(), path, spec.parent)
         in_doubt = name in sys.modules and not just_imported and STARTED < path.stat().st_mtime <= time.time()
-        code = uuid.uuid4().hex if in_doubt else ast.unparse(tree)
-        _sources[name] = Source(spec, code, list(_imports(tree, spec.parent)))
+        _sources[name] = Source(spec, uuid.uuid4().hex if in_doubt else code, imports)
     return _sources[name]
+
+
+@cache  # A module that is not loaded is read again at each use.
+def _parse(content: bytes, path: Path, package: str | None) -> tuple[str, tuple[str, ...]]:
+    tree = ast.parse(content, path)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return ast.unparse(tree), tuple(_imports(tree, package))
 
 
 def _counts(name: str, home: str) -> bool:

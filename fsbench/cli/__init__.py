@@ -1,5 +1,7 @@
 """The command line. Each command parses, calls and prints, and imports what is heavy only when it runs."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -20,6 +22,7 @@ app.add_typer(data.app, name="data")
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Or Python's exit searches all of torch's objects for garbage.
     try:
         app(prog_name="fsbench")
     except (UsageError, OSError, JobError) as error:

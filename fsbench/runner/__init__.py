@@ -1,7 +1,9 @@
 """A request becomes jobs, and jobs become records."""
 
+import gc
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -49,10 +51,23 @@ def plan(request: Request) -> "list[Job]":
     """The request's jobs, with every check that can be made before training."""
     # Huge pages spare each step most of its page faults. torch reads this once, at its first allocation.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    from fsbench.runner.planning import plan_jobs
+    with _uncollected():
+        from fsbench.runner.planning import plan_jobs
 
     return plan_jobs(request)
 
 
 def execute(jobs: "list[Job]") -> "list[Result]":
     return [result for job in jobs for result in job.run()]
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Importing torch makes many lasting objects, which the garbage collector would search again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,3 +1,4 @@
+import gc
 import shutil
 from pathlib import Path
 
@@ -144,3 +145,12 @@ def test_a_tied_method_is_built_for_each_shape_with_the_same_images():
     assert {record.cell.training.images for record in records()} == {96}
     with pytest.raises(fsbench.UsageError, match="tied to 4-way"):
         quick_run((), weights=frame.weights[0], shots=1)
+
+
+@pytest.mark.parametrize("enabled", [False, True])
+def test_a_run_leaves_the_garbage_collector_as_it_was(enabled):
+    (gc.enable if enabled else gc.disable)()
+    quick_run(shots=1)
+    after = gc.isenabled()
+    gc.enable()
+    assert after == enabled
