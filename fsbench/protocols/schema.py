@@ -28,7 +28,7 @@ class TrainSettings(Model):
     rotations: PositiveInt = 1
     sampled_descriptors: PositiveInt | None = None
     logit_scale: PositiveFloat | None = None
-    logit_factor: Factor = 1
+    logit_factor: Factor = 1.0
     flip: bool = False
     shift: NonNegativeInt = 0
     small_fraction: Fraction = 0
@@ -38,7 +38,7 @@ class TrainSettings(Model):
     learning_rate: PositiveFloat
     norm_learning_rate: PositiveFloat | None = None
     muon_learning_rate: PositiveFloat | None = None
-    rate_factor: Factor = 1
+    rate_factor: Factor = 1.0
     weight_decay: NonNegativeFloat = 0
     warmup_steps: NonNegativeInt = 0
     decay_fraction: Fraction = 0
