@@ -29,8 +29,7 @@ class Course:
     @cached_property
     def settings(self) -> Settings:
         """The protocol's, with the method's own factors where it asks for them."""
-        settings, tuning = self.protocol.settings, asdict(self.method.entry.cls.tuning)
-        own = {name: float(factor) for name, factor in tuning.items() if getattr(settings.train, name) == "own"}
+        settings, own = self.protocol.settings, _own_factors(self.method, self.protocol)
         return settings.model_copy(update={"train": settings.train.model_copy(update=own)})
 
     @property
@@ -86,8 +85,8 @@ def plan_course(method: MethodSpec, data: Dataset, protocol: Protocol, seed: int
         remarks.append(f"it is tied to its episodes' shape, and trained {own_way}-way {own_shot}-shot")
     if traits.tied_to_size and train.small_fraction:
         remarks.append("it is tied to its images' size, and trained on none that were smaller")
-    for name, factor in asdict(method.entry.cls.tuning).items():
-        if getattr(train, name) == "own" and factor != 1:
+    for name, factor in _own_factors(method, protocol).items():
+        if factor != 1:
             remarks.append(f"its own train.{name} is {factor:g}")
     spec = EpisodeSpec(split="train", way=own_way, shot=own_shot, queries=queries_at(own_shot), count=steps, seed=seed)
     episodes = Episodes(data, spec)
@@ -106,3 +105,9 @@ def plan_course(method: MethodSpec, data: Dataset, protocol: Protocol, seed: int
                 "Add images, or lower val.shots or val.queries with --set.",
             )
     return Course(method, protocol, episodes, validation, remarks)
+
+
+def _own_factors(method: MethodSpec, protocol: Protocol) -> dict[str, float]:
+    """The training settings that the protocol leaves to the method."""
+    tuning, train = asdict(method.entry.cls.tuning), protocol.settings.train
+    return {name: float(factor) for name, factor in tuning.items() if getattr(train, name) == "own"}
