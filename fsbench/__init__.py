@@ -7,9 +7,12 @@ from fsbench.errors import JobError, UsageError
 
 if TYPE_CHECKING:
     from fsbench.engine.checkpoints import load
+    from fsbench.gate import check
     from fsbench.method import LocalDescriptorMethod, Method, Traits, Tuning
     from fsbench.registry import create_method, register
+    from fsbench.report.writing import write_report
     from fsbench.runner import run
+    from fsbench.runner.reproduction import reproduce
 
 __all__ = [
     "JobError",
@@ -18,10 +21,13 @@ __all__ = [
     "Traits",
     "Tuning",
     "UsageError",
+    "check",
     "create_method",
     "load",
     "register",
+    "reproduce",
     "run",
+    "write_report",
 ]
 
 # Imported on first use, so that `fsbench --help` and the data commands never wait for torch.
@@ -30,10 +36,13 @@ _HOMES = {
     "Method": "method",
     "Traits": "method",
     "Tuning": "method",
+    "check": "gate",
     "create_method": "registry",
     "load": "engine.checkpoints",
     "register": "registry",
+    "reproduce": "runner.reproduction",
     "run": "runner",
+    "write_report": "report.writing",
 }
 
 

@@ -1,4 +1,4 @@
-"""The two ways in which a request fails, and the wording that their messages share."""
+"""The ways in which a request fails, and the wording that their messages share."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -10,6 +10,10 @@ if TYPE_CHECKING:
 
 class UsageError(ValueError):
     """A mistake in the request or its input. The message gives the cause and the mend."""
+
+
+class MethodError(UsageError):
+    """A mistake in a method's code, found before any training."""
 
 
 class JobError(RuntimeError):
@@ -31,7 +35,7 @@ def explain(error: "ValidationError", depth: int | None = None) -> str:
     return f"{place}: {first['msg']}" if place else first["msg"]
 
 
-def some(names: Sequence[str], limit: int = 5) -> str:
+def some(names: Sequence[str], limit: int = 5, separator: str = ", ") -> str:
     """The first few names, and how many follow."""
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + rest
+    return separator.join(names[:limit]) + rest

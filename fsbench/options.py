@@ -51,6 +51,18 @@ def complete(cls: type, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
+def parse_method(text: str) -> tuple[str, dict[str, str]]:
+    """'ldca:pool=32:k=1' -> the name and the options given."""
+    name, *parts = (part.strip() for part in text.split(":"))
+    options: dict[str, str] = {}
+    for part in parts:
+        key, equals, value = (piece.strip() for piece in part.partition("="))
+        if not equals or key in options:
+            raise UsageError(f"Cannot read '{text}'. Give each option once, as in {name}:k=3.")
+        options[key] = value
+    return name, options
+
+
 def spell(value: Any) -> str:
     """A value as it is written after a method's name."""
     if isinstance(value, bool):

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 from fsbench.errors import UsageError, unknown
 from fsbench.method import Method
-from fsbench.options import complete, options_of, spell
+from fsbench.options import complete, options_of, parse_method, spell
 from fsbench.plugins import import_installed
 from fsbench.provenance import read_source, source_digest
 
@@ -91,18 +91,6 @@ class MethodSpec:
 
     def build(self) -> Method:
         return self.entry.cls(**self.options)
-
-
-def parse_method(text: str) -> tuple[str, dict[str, str]]:
-    """'ldca:pool=32:k=1' -> the name and the options given."""
-    name, *parts = (part.strip() for part in text.split(":"))
-    options: dict[str, str] = {}
-    for part in parts:
-        key, equals, value = (piece.strip() for piece in part.partition("="))
-        if not equals or key in options:
-            raise UsageError(f"Cannot read '{text}'. Give each option once, as in {name}:k=3.")
-        options[key] = value
-    return name, options
 
 
 def create_method(name: str, /, **options: Any) -> Method:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import uuid
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -45,6 +46,10 @@ def damaged(path: Path, reason: object) -> UsageError:
 def digest(*parts: Any) -> str:
     """A short, stable hash of models and plain values."""
     return hashlib.sha256(json.dumps(to_jsonable_python(parts), sort_keys=True).encode()).hexdigest()[:16]
+
+
+def file_name(*parts: str) -> str:
+    return "-".join(re.sub(r"[^\w.-]+", "_", part)[:32] for part in parts)
 
 
 def write_whole(path: Path, content: bytes) -> None:

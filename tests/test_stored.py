@@ -39,7 +39,7 @@ def test_prepared_data_opens():
 def test_a_record_opens():
     record = Record.read(VERSION_1 / "record.json")
     assert (record.cell.method.label, record.cell.training.images) == ("colour:width=4", 24)
-    assert record.accuracy() == pytest.approx((20.00, 15.00), abs=0.01)
+    assert (record.accuracy().mean, record.accuracy().half_width) == pytest.approx((20.00, 15.00), abs=0.01)
 
 
 def test_a_checkpoint_gives_its_records_result_on_its_data(tmp_path):

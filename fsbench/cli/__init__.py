@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from fsbench.cli import data, methods, run
+from fsbench.cli import check, data, methods, report, reproduce, run
 from fsbench.errors import JobError, UsageError
 
 app = typer.Typer(
@@ -17,6 +17,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(run.run)
+app.command()(reproduce.reproduce)
+app.command()(report.report)
+app.command()(check.check)
 app.command()(methods.methods)
 app.add_typer(data.app, name="data")
 

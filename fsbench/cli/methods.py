@@ -1,16 +1,10 @@
 """fsbench methods"""
 
-from pathlib import Path
-from typing import Annotated
-
-from typer import Option
-
+from fsbench.cli import flags
 from fsbench.cli.output import show
 
 
-def methods(
-    plugin: Annotated[list[Path] | None, Option(metavar="FILE", help="A Python file that registers methods.")] = None,
-) -> None:
+def methods(plugins: flags.Plugins = None) -> None:
     """List the methods, with their options, source and fidelity."""
     from rich.text import Text
 
@@ -18,7 +12,7 @@ def methods(
     from fsbench.plugins import load_plugin
     from fsbench.registry import entries
 
-    for path in plugin or []:
+    for path in plugins or []:
         load_plugin(path)
     for name, entry in sorted(entries().items()):
         cls = entry.cls

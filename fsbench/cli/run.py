@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from fsbench.cli.output import show
-from fsbench.errors import UsageError
+from fsbench.cli import flags
+from fsbench.cli.output import show, show_tables
 
 
 def run(
@@ -19,24 +19,20 @@ def run(
     way: Annotated[int, Option(metavar="N", help="Classes in a test episode.")] = 5,
     k: Annotated[str | None, Option(metavar="LIST", help="Neighbours in the test.  [default: as in training]")] = None,
     test_on: Annotated[str | None, Option(metavar="LIST", help="Test on these data sets instead.")] = None,
-    seeds: Annotated[str | None, Option(metavar="LIST", help="Train one model for each.  [default: 0]")] = None,
-    protocol: Annotated[str, Option(metavar="NAME|FILE", help="fast, paper, smoke or a TOML file.")] = "fast",
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: train.steps=500")
-    ] = None,
-    plugin: Annotated[list[Path] | None, Option(metavar="FILE", help="A Python file that registers methods.")] = None,
+    seeds: flags.Seeds = None,
+    protocol: flags.Protocol = "fast",
+    settings: flags.Settings = None,
+    plugins: flags.Plugins = None,
     weights: Annotated[Path | None, Option(metavar="FILE", help="Test this checkpoint, and train nothing.")] = None,
-    device: Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
-    out: Annotated[Path, Option(metavar="DIR", help="Where records and checkpoints go.")] = Path("runs"),
+    device: flags.Device = "auto",
+    out: flags.Out = Path("runs"),
     as_json: Annotated[bool, Option("--json", help="Print only a JSON list, one object a cell.")] = False,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Check the request and list the work, without doing it.")
-    ] = False,
+    dry_run: flags.DryRun = False,
 ) -> None:
     """Train what is missing, test, and print the table."""
     from fsbench import runner
     from fsbench.data.catalog import NeedsDownload
-    from fsbench.report.terminal import render
+    from fsbench.report.terminal import run_tables
     from fsbench.runner.request import Request
 
     request = Request.of(
@@ -48,8 +44,8 @@ def run(
         test_on=test_on,
         seeds=seeds,
         protocol=protocol,
-        settings=dict(map(_key_and_value, settings or [])),
-        plugins=plugin,
+        settings=flags.read_settings(settings),
+        plugins=plugins,
         weights=weights,
         device=device,
         out=out,
@@ -68,14 +64,7 @@ def run(
     elif dry_run:
         show(*(_describe(job.outlook()) for job in jobs))
     else:
-        show(*render([result.record for result in results]))
-
-
-def _key_and_value(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise UsageError(f"Cannot read --set {text}. Write KEY=VALUE, as in --set train.steps=500.")
-    return key.strip(), value.strip()
+        show_tables(run_tables([result.record for result in results]))
 
 
 def _describe(outlook: dict[str, Any]) -> str:

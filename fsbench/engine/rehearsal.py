@@ -12,7 +12,7 @@ from fsbench.data.episodes import Episodes
 from fsbench.engine.course import Course
 from fsbench.engine.devices import seeded, true_float32
 from fsbench.engine.evaluation import scores_of
-from fsbench.errors import UsageError
+from fsbench.errors import MethodError, UsageError
 from fsbench.method import Method
 from fsbench.registry import MethodSpec
 
@@ -113,9 +113,9 @@ def _blaming(spec: MethodSpec, episodes: Episodes, mend: str = "") -> Iterator[N
     try:
         yield
     except UsageError as error:
-        raise UsageError(f"{subject}: {error}{mend}") from error
+        raise MethodError(f"{subject}: {error}{mend}") from error
     except Exception as error:
         frames = traceback.walk_tb(error.__traceback__)
         own = [(frame, line) for frame, line in frames if frame.f_globals.get("__name__") == spec.entry.cls.__module__]
         place = f" in {getfile(own[-1][0])}, line {own[-1][1]}" if own else ""
-        raise UsageError(f"{subject} fails{place}: {type(error).__name__}: {error}{mend}") from error
+        raise MethodError(f"{subject} fails{place}: {type(error).__name__}: {error}{mend}") from error

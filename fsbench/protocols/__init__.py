@@ -1,7 +1,6 @@
 """Protocols: how models are trained, chosen and tested."""
 
 import json
-import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from fsbench.arguments import read_toml
 from fsbench.errors import UsageError, explain, unknown
 from fsbench.protocols.schema import Settings, setting_names
 
@@ -28,17 +28,14 @@ def load_protocol(name: str, overrides: Mapping[str, Any]) -> Protocol:
     """A built-in protocol or a TOML file, with overrides such as {"train.steps": 500}."""
     if name not in BUILT_IN and not name.lower().endswith(".toml"):
         raise unknown("protocol", name, BUILT_IN)
-    values = _read(BUILT_IN.get(name) or Path(name))
+    values, overrides = _read(BUILT_IN.get(name) or Path(name)), _flatten(overrides)
     settings = _validate(values | {key: _from_text(value) for key, value in overrides.items()})
     before, after = (_flatten(each.model_dump(mode="json")) for each in (_validate(values), settings))
     return Protocol(Path(name).name, settings, {key: after[key] for key in after if after[key] != before[key]})
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read the protocol {path} as UTF-8 TOML: {error}") from error
+    document = read_toml(path, "protocol").unwrap()
     if not document:
         raise UsageError(f"The protocol {path} is empty. Give it a base or some settings.")
     base = document.pop("base", None if path in BUILT_IN.values() else "fast")

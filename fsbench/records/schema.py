@@ -1,15 +1,15 @@
 """The record format. Stored records must open in every later release: a change here needs a new version."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import Self
 
-from pydantic import JsonValue, model_validator
+import numpy as np
+from pydantic import AwareDatetime, JsonValue, model_validator
 
 from fsbench.data.audit import Finding
 from fsbench.data.episodes import EpisodeSpec
 from fsbench.data.identity import DataInfo
-from fsbench.records.statistics import mean_and_ci95
+from fsbench.records.statistics import Estimate, Values, t_estimate
 from fsbench.storage import Model, Versioned, write_whole
 
 
@@ -74,19 +74,23 @@ class Record(Versioned):
     seconds: float
     """Of the whole pass that tested this cell, with the other shots and ks that shared it."""
     environment: dict[str, str]
-    created: datetime
+    created: AwareDatetime
 
     @model_validator(mode="after")
     def _counts_fit_episodes(self) -> Self:
         spec = self.cell.episodes
+        if min(spec.count, spec.way) < 2 or min(spec.shot, spec.queries) < 1:
+            raise ValueError("no test has such episodes")
         if len(self.correct) != spec.count or not all(0 <= n <= spec.way * spec.queries for n in self.correct):
             raise ValueError("the counts do not fit the episodes")
         return self
 
-    def accuracy(self) -> tuple[float, float]:
-        """The mean and its 95% half-width, in percent."""
-        spec = self.cell.episodes
-        return mean_and_ci95([100 * count / (spec.way * spec.queries) for count in self.correct])
+    def percents(self) -> Values:
+        """Each episode's accuracy."""
+        return 100 * np.array(self.correct, np.float64) / (self.cell.episodes.way * self.cell.episodes.queries)
+
+    def accuracy(self) -> Estimate:
+        return t_estimate(self.percents())
 
     @classmethod
     def read(cls, path: Path) -> Self:

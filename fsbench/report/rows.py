@@ -5,9 +5,9 @@ from typing import Any
 from fsbench.records.schema import Record
 
 
-def cell_row(record: Record) -> dict[str, Any]:
+def cell_row(record: Record, weights: str, reused: bool) -> dict[str, Any]:
     cell, training = record.cell, record.cell.training
-    accuracy, ci95 = record.accuracy()
+    accuracy = record.accuracy()
     return {
         "method": cell.method.label,
         "dataset": training and training.data.identity.name,
@@ -18,22 +18,24 @@ def cell_row(record: Record) -> dict[str, Any]:
         "seed": training and training.episodes.seed,
         "protocol": cell.protocol,
         "episodes": cell.episodes.count,
-        "accuracy": accuracy,
-        "ci95": ci95,
+        "accuracy": accuracy.mean,
+        "ci95": accuracy.half_width,
         "train_k": None if cell.k is None else cell.method.options["k"],
         "split": cell.episodes.split,
-        "settings": _spell_changes(cell.changes),
+        "settings": spell_changes(cell.changes),
         "training_protocol": training and with_changes(training.protocol, training.changes),
         "synthetic": cell.test_data.synthetic or bool(training and training.data.synthetic),
         "data": cell.test_data.describe(),
         "training_data": training and training.data.describe(),
         "findings": " ".join(finding.summary for finding in cell.findings),
+        "weights": weights,
+        "reused": reused,
     }
 
 
 def with_changes(name: str, changes: dict[str, Any]) -> str:
-    return f"{name} with {_spell_changes(changes)}" if changes else name
+    return f"{name} with {spell_changes(changes)}" if changes else name
 
 
-def _spell_changes(changes: dict[str, Any]) -> str:
+def spell_changes(changes: dict[str, Any]) -> str:
     return ", ".join(f"{key}={value}" for key, value in changes.items())

@@ -4,18 +4,16 @@ import gc
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from fsbench import progress
+from fsbench.arguments import Place
 from fsbench.runner.request import Request
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from fsbench.runner.job import Job, Result
-
-Place = str | PathLike[str]
 
 
 def run(

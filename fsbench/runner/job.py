@@ -1,6 +1,5 @@
 """One model and its tests: train it unless it is stored, then fill the cells that have no record."""
 
-import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,13 +20,14 @@ from fsbench.engine.course import Course
 from fsbench.engine.devices import describe_environment
 from fsbench.engine.evaluation import evaluate, work_in
 from fsbench.engine.rehearsal import rehearse_test, rehearse_training
+from fsbench.engine.timing import Stopwatch
 from fsbench.engine.training import train
 from fsbench.errors import JobError
 from fsbench.protocols import Protocol
 from fsbench.records.schema import Cell, Record
 from fsbench.registry import MethodSpec
 from fsbench.report.rows import cell_row
-from fsbench.storage import digest
+from fsbench.storage import digest, file_name
 
 
 class Setup(NamedTuple):
@@ -46,7 +46,7 @@ class Result(NamedTuple):
     reused: bool
 
     def row(self) -> dict[str, Any]:
-        return cell_row(self.record) | {"weights": str(self.weights), "reused": self.reused}
+        return cell_row(self.record, str(self.weights), self.reused)
 
 
 class Slot(NamedTuple):
@@ -76,7 +76,7 @@ class Job:
     def weights(self) -> Path:
         if isinstance(self.model, Checkpoint):
             return self.model.path
-        name = _file_name(self.method.entry.name, self.model.episodes.data.name, self.model.key)
+        name = file_name(self.method.entry.name, self.model.episodes.data.name, self.model.key)
         return self.setup.out / "weights" / f"{name}.safetensors"
 
     @property
@@ -103,6 +103,21 @@ class Job:
             "cells_to_test": self.missing_cells(),
             "episodes": self.tests[0].spec.count,
         }
+
+    def covers(self, other: "Job") -> bool:
+        """Whether every cell of the other job is one of this job's."""
+        own, others = ({(test.data.info, test.spec, k) for test in job.tests for k in job.ks} for job in (self, other))
+        return self.weights == other.weights and others <= own
+
+    def training_seconds(self, stopwatch: Stopwatch) -> float:
+        return stopwatch.training(self.model) if isinstance(self.model, Course) else 0
+
+    def test_seconds(self, stopwatch: Stopwatch) -> float:
+        """For the tests that have a missing cell."""
+        left = self.tests
+        if self.weights.exists():
+            left = list(dict.fromkeys(slot.test for slot in self._slots(self._checkpoint()) if not slot.path.exists()))
+        return stopwatch.tests(self.method, sorted(left, key=lambda test: test.data.name), self.ks)
 
     def check(self) -> None:
         """Rehearse every shape that the work left to do will meet."""
@@ -191,9 +206,5 @@ class Job:
                 )
                 # All that a record says of its cell is in its key, so that a reused record is never out of date.
                 key = digest(engine.VERSION, cell.model_dump(exclude={"training"}), training and training.key)
-                name = _file_name(cell.method.name, test.data.name, f"{test.spec.shot}shot", key)
+                name = file_name(cell.method.name, test.data.name, f"{test.spec.shot}shot", key)
                 yield Slot(cell, test, key, self.setup.out / "records" / f"{name}.json")
-
-
-def _file_name(*parts: str) -> str:
-    return "-".join(re.sub(r"[^\w.-]+", "_", part)[:32] for part in parts)

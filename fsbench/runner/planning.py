@@ -12,9 +12,10 @@ from fsbench.engine.checkpoints import Checkpoint, read_checkpoint
 from fsbench.engine.course import plan_course
 from fsbench.engine.devices import choose_device
 from fsbench.errors import UsageError
+from fsbench.options import parse_method
 from fsbench.plugins import load_plugin
 from fsbench.protocols import Protocol, load_protocol
-from fsbench.registry import MethodSpec, find_entry, parse_method
+from fsbench.registry import MethodSpec, find_entry
 from fsbench.runner.job import Job, Setup
 from fsbench.runner.request import Request
 

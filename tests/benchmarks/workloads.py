@@ -13,8 +13,9 @@ from fsbench.engine.devices import true_float32
 from fsbench.engine.evaluation import evaluate
 from fsbench.engine.training import Trainer
 from fsbench.nn import nearest
+from fsbench.options import parse_method
 from fsbench.protocols import load_protocol
-from fsbench.registry import MethodSpec, parse_method
+from fsbench.registry import MethodSpec
 from tests import plain
 
 

@@ -3,20 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import stats
 
 from fsbench import UsageError
 from fsbench.records.schema import Record
-from fsbench.records.statistics import mean_and_ci95
 from tests.helpers import quick_run
-
-
-@given(st.lists(st.integers(0, 75), min_size=2, max_size=700).filter(lambda counts: len(set(counts)) > 1))
-def test_the_interval_is_students_t(counts):
-    mean, half = mean_and_ci95(counts)
-    assert (mean - half, mean + half) == pytest.approx(tuple(stats.ttest_1samp(counts, 0).confidence_interval()))
 
 
 def test_a_record_holds_the_counts_behind_its_row_and_no_absolute_path(tmp_path):

@@ -1,0 +1,26 @@
+"""The flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fsbench.errors import UsageError
+
+Seeds = Annotated[str | None, Option(metavar="LIST", help="Train one model for each.  [default: 0]")]
+Protocol = Annotated[str, Option(metavar="NAME|FILE", help="fast, paper, smoke or a TOML file.")]
+Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: train.steps=500")]
+Plugins = Annotated[list[Path] | None, Option("--plugin", metavar="FILE", help="A Python file that registers methods.")]
+Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")]
+Out = Annotated[Path, Option(metavar="DIR", help="Where records and checkpoints go.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Check the request and list the work, without doing it.")]
+
+
+def read_settings(texts: list[str] | None) -> dict[str, str]:
+    settings = {}
+    for text in texts or []:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise UsageError(f"Cannot read --set {text}. Write KEY=VALUE, as in --set train.steps=500.")
+        settings[key.strip()] = value.strip()
+    return settings

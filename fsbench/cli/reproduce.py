@@ -1,0 +1,50 @@
+"""fsbench reproduce"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fsbench.cli import flags
+from fsbench.cli.output import show, show_tables
+
+
+def reproduce(
+    experiments: Annotated[
+        list[str],
+        Argument(metavar="EXPERIMENT...", help="table1, table2, table3, k-sensitivity, ablation, all or a TOML file."),
+    ],
+    methods: Annotated[str | None, Option(metavar="LIST", help="Run these in place of the experiment's.")] = None,
+    datasets: Annotated[str | None, Option(metavar="LIST", help="Run only the cells that need no other.")] = None,
+    train_each_k: Annotated[
+        bool, Option("--train-each-k", help="Vary k in training too, not in the test alone.")
+    ] = False,
+    seeds: flags.Seeds = None,
+    protocol: flags.Protocol = "fast",
+    settings: flags.Settings = None,
+    plugins: flags.Plugins = None,
+    device: flags.Device = "auto",
+    out: flags.Out = Path("runs"),
+    dry_run: flags.DryRun = False,
+) -> None:
+    """Run the paper's experiments or your own, and write the report."""
+    from fsbench import progress
+    from fsbench.runner.reproduction import Reproduction
+
+    reproduction = Reproduction.of(
+        experiments=experiments,
+        methods=methods,
+        datasets=datasets,
+        train_each_k=train_each_k,
+        seeds=seeds,
+        protocol=protocol,
+        settings=flags.read_settings(settings),
+        plugins=plugins,
+        device=device,
+        out=out,
+    )
+    for line in reproduction.outline():
+        (show if dry_run else progress.say)(line)
+    if not dry_run:
+        show_tables(reproduction.run())
+        show(f"\nThe report, with its verdicts and plots: {reproduction.page}")

@@ -1,0 +1,199 @@
+"""Scores laid out as methods by data sets and shots: once for each experiment, and then all that is left."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter, ValidationError
+
+from fsbench.data.identity import Identity
+from fsbench.experiments import Experiment
+from fsbench.options import parse_method, spell
+from fsbench.report.captions import heading, protocol_of
+from fsbench.report.rows import spell_changes, with_changes
+from fsbench.report.scores import Row, Score, Study, row_order, shared_settings, without_factors
+from fsbench.storage import digest, file_name
+
+
+class Panel(NamedTuple):
+    """A column as it is shown. Only the scores of one panel are ever ranked or compared."""
+
+    data: str
+    test_on: str
+    shot: int
+    scores: dict[Row, Score]
+
+    @property
+    def title(self) -> str:
+        return f"{self.data}, {self.shot}-shot"
+
+
+@dataclass(frozen=True)
+class Grid:
+    name: str
+    title: str
+    conditions: tuple[Any, ...]
+    rows: list[Row]
+    panels: list[Panel]
+    reference: str
+    experiment: Experiment | None = None
+    distinction: str = ""
+    """The settings in which its protocol differs from another grid's of the same name."""
+
+    @cached_property
+    def scores(self) -> list[Score]:
+        return [panel.scores[row] for row in self.rows for panel in self.panels if row in panel.scores]
+
+    @cached_property
+    def protocol(self) -> str:
+        return protocol_of(self.scores[0].cell) + self.distinction
+
+    @cached_property
+    def _with_several_ks(self) -> bool:
+        return len({row.k for row in self.rows} - {None}) > 1
+
+    def title_of(self, row: Row) -> str:
+        return row.title + (f" (k = {row.k})" if row.k and self._with_several_ks else "")
+
+    def references(self, panel: Panel) -> dict[Row, Row]:
+        """For each row of a panel, the reference method's row: at the same k where there is one."""
+        offers = [row for row, score in panel.scores.items() if is_method(self.reference, row, score)]
+        offers = offers or [row for row in panel.scores if row.name == self.reference][:1]
+        others = [row for row in self.rows if row in panel.scores and row not in offers]
+        return {row: min(offers, key=lambda offer: offer.k != row.k) for row in others if offers}
+
+
+def lay_out(study: Study, experiments: Sequence[Experiment], reference: str) -> list[Grid]:
+    grids = [grid for experiment in experiments for grid in _grids_of(experiment, study)]
+    shown = {id(score) for grid in grids for score in grid.scores}
+    rest = (grid for grid in _plain_grids(study, reference) if any(id(score) not in shown for score in grid.scores))
+    grids = list(_distinguished([*grids, *rest]))
+    uses = Counter(grid.name.lower() for grid in grids)
+    return [grid if uses[grid.name.lower()] == 1 else _renamed(grid) for grid in grids]
+
+
+def slug(*parts: str) -> str:
+    """A name that LaTeX takes for a file or a label."""
+    return file_name(*(part.encode("ascii", "replace").decode() for part in parts))
+
+
+def is_method(written: str, row: Row, score: Score) -> bool:
+    """Whether a row is the method as an experiment writes it. Unless that gives a k, any training k will do."""
+    if row.variant or row.name != written.partition(":")[0].strip():
+        return False
+    given, options = parse_method(written)[1], score.cell.method.options
+    chosen = {key for key in options if f":{key}=" in row.family}
+    return chosen <= given.keys() <= options.keys() and all(_means(text, options[key]) for key, text in given.items())
+
+
+def _means(text: str, value: Any) -> bool:
+    try:
+        return text == spell(value) or bool(TypeAdapter(type(value)).validate_python(text) == value)
+    except ValidationError:
+        return False
+
+
+def _grids_of(experiment: Experiment, study: Study) -> Iterator[Grid]:
+    groups: dict[tuple[Any, ...], Study] = defaultdict(dict)
+    for column, scores in study.items():
+        spec, source = column.episodes, column.trained_on
+        fits = spec.split == "test" and spec.way == experiment.way and spec.shot in experiment.shots
+        if fits and source and (source.name, column.tested_on.name) in experiment.pairs():
+            if not experiment.test_on and source != column.tested_on:  # Trained on another copy of the same name.
+                continue
+            if kept := {row: score for row, score in scores.items() if _belongs(experiment, row, score)}:
+                groups[column.conditions, source if experiment.test_on else None][column] = kept
+    for conditions, columns in groups.items():
+        panels = []
+        for trained_on, test_on in experiment.pairs():
+            own = {c: s for c, s in columns.items() if c.trained_on and c.trained_on.name == trained_on}
+            own = {c: s for c, s in own.items() if c.tested_on.name == test_on}
+            if trained_on == getattr(conditions[1], "name", trained_on):
+                panels += _panels(own, experiment.shots) or [Panel(test_on, test_on, s, {}) for s in experiment.shots]
+        name = slug(experiment.name, conditions[0][0])
+        rows = _rows_of(experiment, panels)
+        grid = Grid(name, experiment.title, conditions, rows, panels, experiment.reference, experiment)
+        # One result of the main job does not make an ablation or a sweep.
+        measured = {row for panel in panels for row in panel.scores}
+        if not experiment.of_paper or experiment.show_other_methods or len(measured) > 1:
+            yield grid
+
+
+def _belongs(experiment: Experiment, row: Row, score: Score) -> bool:
+    if row.k and not (row.k in experiment.k if experiment.k else row.k == score.train_k):
+        return False
+    if any(is_method(written, row, score) for written in experiment.methods):
+        return True
+    return experiment.show_other_methods and row.name not in {parse_method(each)[0] for each in experiment.methods}
+
+
+def _rows_of(experiment: Experiment, panels: list[Panel]) -> list[Row]:
+    """The experiment's methods in its order, measured or not, and then any others."""
+    measured = {row: score for panel in panels for row, score in panel.scores.items()}
+    rows = []
+    for written in experiment.methods:
+        own = [row for row, score in measured.items() if is_method(written, row, score)]
+        if own and own[0].k:
+            own += [Row(own[0].family, k) for k in experiment.k if k not in {row.k for row in own}]
+        rows += sorted(own, key=row_order) or [Row(written, None)]
+    return list(dict.fromkeys(rows + sorted(measured, key=row_order)))
+
+
+def _plain_grids(study: Study, reference: str) -> Iterator[Grid]:
+    groups: dict[tuple[Any, ...], Study] = defaultdict(dict)
+    for column, scores in study.items():
+        groups[column.conditions, column.trained_on][column] = scores
+    for conditions, columns in groups.items():
+        rows = sorted({row for scores in columns.values() for row in scores}, key=row_order)
+        rows.sort(key=lambda row: row.name != reference.partition(":")[0])
+        panels = _panels(columns, sorted({column.episodes.shot for column in columns}))
+        first = next(iter(columns))
+        source = first.trained_on.name if first.trained_on else "weights"
+        name = slug(source, first.protocol, first.episodes.split)
+        title = heading([score.cell for panel in panels for score in panel.scores.values()])
+        yield Grid(name, title, conditions, rows, panels, reference)
+
+
+def _panels(columns: Study, shots: Sequence[int]) -> list[Panel]:
+    """Copies that share a title are told apart by a digest, and so are other episodes of one shape."""
+    copies: dict[Any, dict[int, dict[Row, Score]]] = defaultdict(dict)
+    for column, scores in columns.items():
+        taken = column.episodes.shot in copies[column.tested_on, ""]
+        copies[column.tested_on, column.episodes_digest * taken][column.episodes.shot] = scores
+    titles = {copy: _data_title(by_shot) for copy, by_shot in copies.items()}
+    uses = Counter(titles.values())
+    return [
+        Panel(titles[copy] + _mark(*copy) * (uses[titles[copy]] > 1), copy[0].name, shot, by_shot.get(shot, {}))
+        for copy, by_shot in copies.items()
+        for shot in shots
+    ]
+
+
+def _data_title(by_shot: dict[int, dict[Row, Score]]) -> str:
+    return next(score.cell.test_data.title for scores in by_shot.values() for score in scores.values())
+
+
+def _mark(identity: Identity, episodes: str) -> str:
+    return f" {identity.pixels[:8]}/{identity.split[:8]}" + f", episodes {episodes[:8]}" * bool(episodes)
+
+
+def _distinguished(grids: list[Grid]) -> Iterator[Grid]:
+    namesakes: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    for grid in grids:
+        if (settings := shared_settings(grid.scores[0].cell)) and settings not in namesakes[_trained_under(grid)]:
+            namesakes[_trained_under(grid)].append(settings)
+    for grid in grids:
+        settings, others = shared_settings(grid.scores[0].cell), namesakes[_trained_under(grid)]
+        own = {key: value for key, value in settings.items() if any(other.get(key) != value for other in others)}
+        yield replace(grid, distinction=f" ({spell_changes(own)})") if own else grid
+
+
+def _trained_under(grid: Grid) -> str:
+    training = grid.scores[0].cell.training
+    return with_changes(training.protocol, without_factors(training.changes)) if training else ""
+
+
+def _renamed(grid: Grid) -> Grid:
+    return replace(grid, name=f"{grid.name}-{digest(grid.experiment, grid.conditions)[:8]}")
