@@ -5,6 +5,7 @@ import json
 import os
 import re
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -32,15 +33,22 @@ class Versioned(Model):
                 raise UsageError(f"{path} has format {version}, and this fsbench reads {cls.FORMAT}. Upgrade fsbench.")
             return cls.model_validate_json(text)
         except ValidationError as error:
-            raise damaged(path, explain(error)) from error
+            raise DamagedError(path, explain(error)) from error
 
 
 class _Header(BaseModel):
     format_version: int
 
 
-def damaged(path: Path, reason: object) -> UsageError:
-    return UsageError(f"{path} is damaged ({reason}). Restore it, or delete it to have it made again.")
+class DamagedError(UsageError):
+    """A stored file that is not whole."""
+
+    def __init__(self, path: Path, reason: object) -> None:
+        super().__init__(path, reason)
+        self.path, self.reason = path, reason
+
+    def __str__(self) -> str:
+        return f"{self.path} is damaged ({self.reason}). Restore it, or delete it to have it made again."
 
 
 def digest(*parts: Any) -> str:
@@ -55,12 +63,21 @@ def file_name(*parts: str) -> str:
 def write_whole(path: Path, content: bytes) -> None:
     """Readers see the old file or the new one, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = path.with_name(f".{digest(path.name)}.{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error  # A full disk's error names no file.
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def remove_partials(path: Path) -> None:
+    """What killed writers of this file left. Only the holder of its lock may call this."""
+    for partial in path.parent.glob(f".{digest(path.name)}.*.partial"):
+        partial.unlink()

@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="With cuda, the tests marked gpu run, and benchmarks run there.")
+    parser.addoption("--kills", type=int, default=4, help="How many runs are killed at random moments.")
     parser.addoption("--episodes", type=int, default=600, help="The length of a benchmark's test.")
 
 

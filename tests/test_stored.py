@@ -1,5 +1,6 @@
 """Files as released versions wrote them. Every later release must open them, so they are never made again."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -9,10 +10,14 @@ import torch
 
 import fsbench
 from fsbench.data.store import Dataset
+from fsbench.engine.snapshots import read_snapshot
+from fsbench.engine.training import train
 from fsbench.records.schema import Record
-from tests.helpers import noise, quick_run
+from fsbench.runner.ledger import statuses
+from tests.helpers import course, noise, quick_run
 
 VERSION_1 = Path(__file__).parent / "stored/1"
+UNFINISHED = {"train.steps": 4, "val.rounds": 2, "val.keep": "best", "val.shots": 1, "val.queries": 1}
 
 
 class Colour(fsbench.Method):
@@ -48,3 +53,33 @@ def test_a_checkpoint_gives_its_records_result_on_its_data(tmp_path):
     quick_run((), "noise", weights=VERSION_1 / "weights.safetensors", shots=1)
     old, new = (Record.read(path) for path in (VERSION_1 / "record.json", *Path("runs/records").iterdir()))
     assert (new.episodes_digest, new.correct) == (old.episodes_digest, old.correct)
+
+
+def test_an_unfinished_training_goes_on(tmp_path):
+    fsbench.register("colour")(Colour)
+    plan = course(Dataset(VERSION_1 / "data/noise"), method="colour", settings=UNFINISHED)
+    snapshot = Path(shutil.copy(VERSION_1 / "unfinished.state", tmp_path))
+    history, _ = read_snapshot(snapshot)
+    summary = train(plan, torch.device("cpu"), snapshot=snapshot)[1]
+    assert (history.step, summary.curve[:1], summary.curve[1].step) == (3, history.curve, 4)
+
+
+def test_a_job_shows():
+    assert [(job.title[:15], job.state) for job in statuses(VERSION_1)] == [("colour on noise", "waiting")]
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("record.json", Record.read),
+        ("weights.safetensors", fsbench.load),
+        ("unfinished.state", read_snapshot),
+        ("data/noise/dataset.json", lambda path: Dataset(path.parent)),
+        ("jobs/colour.job", lambda path: list(statuses(path.parent.parent))),
+    ],
+)
+def test_a_newer_format_is_refused(name, read):
+    path = Path(shutil.copytree(VERSION_1, "newer"), name)
+    path.write_bytes(re.sub(rb'(format_version\\?":)1', rb"\g<1>2", path.read_bytes()))
+    with pytest.raises(fsbench.UsageError, match=r"has format 2.*Upgrade"):
+        read(path)

@@ -2,11 +2,12 @@
 
 import atexit
 import gc
+import signal
 import sys
 
 import typer
 
-from fsbench.cli import check, data, methods, report, reproduce, run
+from fsbench.cli import check, data, methods, report, reproduce, run, status
 from fsbench.errors import JobError, UsageError
 
 app = typer.Typer(
@@ -18,6 +19,7 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(reproduce.reproduce)
+app.command()(status.status)
 app.command()(report.report)
 app.command()(check.check)
 app.command()(methods.methods)
@@ -26,6 +28,7 @@ app.add_typer(data.app, name="data")
 
 def main() -> None:
     atexit.register(gc.freeze)  # Or Python's exit searches all of torch's objects for garbage.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that workers are waited for.
     try:
         app(prog_name="fsbench")
     except (UsageError, OSError, JobError) as error:

@@ -25,10 +25,13 @@ def reproduce(
     plugins: flags.Plugins = None,
     device: flags.Device = "auto",
     out: flags.Out = Path("runs"),
+    executor: flags.Executor = None,
+    workers: flags.Workers = None,
+    slurm: flags.Slurm = None,
     dry_run: flags.DryRun = False,
 ) -> None:
     """Run the paper's experiments or your own, and write the report."""
-    from fsbench import progress
+    from fsbench import progress, runner
     from fsbench.runner.reproduction import Reproduction
 
     reproduction = Reproduction.of(
@@ -38,13 +41,19 @@ def reproduce(
         train_each_k=train_each_k,
         seeds=seeds,
         protocol=protocol,
-        settings=flags.read_settings(settings),
+        settings=flags.read_pairs("--set", settings),
         plugins=plugins,
         device=device,
         out=out,
+        executor=executor,
+        workers=workers,
+        slurm=flags.read_pairs("--slurm", slurm),
     )
     for line in reproduction.outline():
         (show if dry_run else progress.say)(line)
     if not dry_run:
-        show_tables(reproduction.run())
-        show(f"\nThe report, with its verdicts and plots: {reproduction.page}")
+        outcome = runner.execute(reproduction.jobs)
+        if tables := reproduction.report(outcome):
+            show_tables(tables)
+            show(f"\nThe report, with its verdicts and plots: {reproduction.page}")
+        outcome.raise_failures()

@@ -26,6 +26,9 @@ def run(
     weights: Annotated[Path | None, Option(metavar="FILE", help="Test this checkpoint, and train nothing.")] = None,
     device: flags.Device = "auto",
     out: flags.Out = Path("runs"),
+    executor: flags.Executor = None,
+    workers: flags.Workers = None,
+    slurm: flags.Slurm = None,
     as_json: Annotated[bool, Option("--json", help="Print only a JSON list, one object a cell.")] = False,
     dry_run: flags.DryRun = False,
 ) -> None:
@@ -44,11 +47,14 @@ def run(
         test_on=test_on,
         seeds=seeds,
         protocol=protocol,
-        settings=flags.read_settings(settings),
+        settings=flags.read_pairs("--set", settings),
         plugins=plugins,
         weights=weights,
         device=device,
         out=out,
+        executor=executor,
+        workers=workers,
+        slurm=flags.read_pairs("--slurm", slurm),
         dry_run=dry_run,
     )
     with redirect_stdout(sys.stderr):  # A plug-in's own prints must not break the JSON.
@@ -57,14 +63,15 @@ def run(
         except NeedsDownload as notice:
             jobs = []
             print(notice)
-        results = [] if dry_run else runner.execute(jobs)
+        outcome = runner.execute([] if dry_run else jobs)
     if as_json:
-        rows = [job.outlook() for job in jobs] if dry_run else [result.row() for result in results]
+        rows = [job.outlook() for job in jobs] if dry_run else [result.row() for result in outcome.results]
         print(json.dumps(rows, indent=2))
     elif dry_run:
         show(*(_describe(job.outlook()) for job in jobs))
     else:
-        show_tables(run_tables([result.record for result in results]))
+        show_tables(run_tables([result.record for result in outcome.results]))
+    outcome.raise_failures()
 
 
 def _describe(outlook: dict[str, Any]) -> str:

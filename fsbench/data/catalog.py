@@ -58,7 +58,7 @@ def locate(wanted: str, *, may_download: bool) -> Callable[[], store.Dataset]:
         return partial(_up_to_date, folder_of(name))
     if name in KNOWN:
         _check_download(name, may_download, lookalike=path)
-        return partial(download, name, Recipe())
+        return partial(store.open_current, folder_of(name), lambda _: True, partial(download, name, Recipe()))
     if wanted and path.exists():
         return partial(_by_path, path.resolve())
     if path.name != wanted:
@@ -122,27 +122,34 @@ def _prepare_source(folder: Path, name: str, source: Path, recipe: Recipe) -> st
 
 def _up_to_date(folder: Path) -> store.Dataset:
     """Prepared again if its files have changed. If they are gone, the stored copy serves."""
-    manifest = store.read_manifest(folder)
-    info, source = manifest.info, Path(manifest.origin.path or "")
-    if not manifest.origin.path or fingerprint(source) in ("", manifest.origin.fingerprint):
-        return store.Dataset(folder)
-    progress.say(f"The files of {info.identity.name} in {source} have changed. Preparing it again.")
-    recipe = Recipe(size=info.identity.image_size, crop=info.identity.crop, note=info.note)
-    return _prepare_source(folder, info.identity.name, source, recipe)
+
+    def is_current(manifest: store.Manifest) -> bool:
+        origin = manifest.origin
+        return not origin.path or fingerprint(Path(origin.path)) in ("", origin.fingerprint)
+
+    def prepare_again() -> store.Dataset:
+        manifest = store.read_manifest(folder)
+        info, source = manifest.info, Path(manifest.origin.path or "")
+        progress.say(f"The files of {info.identity.name} in {source} have changed. Preparing it again.")
+        recipe = Recipe(size=info.identity.image_size, crop=info.identity.crop, note=info.note)
+        return _prepare_source(folder, info.identity.name, source, recipe)
+
+    return store.open_current(folder, is_current, prepare_again)
 
 
 def _by_path(source: Path) -> store.Dataset:
     folder = store.home() / "paths" / digest(os.fsencode(source).hex())
-    if (folder / store.MANIFEST).exists() and fingerprint(source) == store.read_manifest(folder).origin.fingerprint:
-        return store.Dataset(folder)
     name = clean_name(source.name) if source.is_dir() else re.sub(r"(\.tar)?\.\w+$", "", clean_name(source.name))
     # A folder that is merely called cub must not pass for CUB in a table.
-    return _prepare_source(folder, f"own-{name}" if class_key(name) in RESERVED else name, source, Recipe())
+    make = partial(_prepare_source, folder, f"own-{name}" if class_key(name) in RESERVED else name, source, Recipe())
+    return store.open_current(folder, lambda manifest: manifest.origin.fingerprint == fingerprint(source), make)
 
 
 def _glyphs() -> store.Dataset:
     folder, origin = folder_of(glyphs.NAME), store.Origin(path=None, fingerprint=glyphs.VERSION)
-    if (folder / store.MANIFEST).exists() and store.read_manifest(folder).origin == origin:
-        return store.Dataset(folder)
-    with store.new_copy(folder) as copy:
-        return prepare(glyphs.collect(), copy, Recipe(), origin)
+
+    def draw() -> store.Dataset:
+        with store.new_copy(folder) as copy:
+            return prepare(glyphs.collect(), copy, Recipe(), origin)
+
+    return store.open_current(folder, lambda manifest: manifest.origin == origin, draw)

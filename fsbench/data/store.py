@@ -8,18 +8,18 @@ import os
 import shutil
 import uuid
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from fsbench.data.identity import DataInfo, Split
-from fsbench.storage import Model, Versioned, damaged, write_whole
+from fsbench.storage import DamagedError, Model, Versioned, write_whole
 
 MANIFEST, PIXELS, INDEX = "dataset.json", "pixels.npy", "index.npz"
 COPY_PREFIX = "copy-"
@@ -67,7 +67,7 @@ class Dataset:
                 self.hashes: NDArray[np.bytes_] = index["hashes"]
                 self.file_names: NDArray[np.str_] = index["file_names"]
         except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile) as error:
-            raise damaged(folder, error) from error
+            raise DamagedError(folder, error) from error
 
     @property
     def name(self) -> str:
@@ -84,11 +84,25 @@ class Dataset:
         return np.asarray(self._pixels[self._rows[numbers]])
 
 
+def lock(folder: Path) -> BaseFileLock:
+    """For one preparing process at a time. Its holder may take it again."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / ".lock", is_singleton=True)
+
+
+def open_current(folder: Path, is_current: Callable[[Manifest], bool], prepare: Callable[[], Dataset]) -> Dataset:
+    """The stored copy, which is prepared first unless it is current. Runs that meet here prepare it once."""
+    with suppress(FileNotFoundError, DamagedError):  # Another process may be replacing the copy just now.
+        if is_current(read_manifest(folder)):
+            return Dataset(folder)
+    with lock(folder):
+        return Dataset(folder) if (folder / MANIFEST).exists() and is_current(read_manifest(folder)) else prepare()
+
+
 @contextmanager
 def new_copy(folder: Path) -> Iterator[Path]:
     """An empty subfolder to build in, for one process at a time. It stays only if `publish` names it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
+    with lock(folder):
         copy = folder / f"{COPY_PREFIX}{uuid.uuid4().hex[:12]}"
         copy.mkdir()
         try:

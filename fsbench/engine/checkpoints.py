@@ -19,7 +19,7 @@ from fsbench.errors import UsageError
 from fsbench.method import Method
 from fsbench.records.schema import MethodInfo, Training
 from fsbench.registry import MethodSpec, entries
-from fsbench.storage import Model, Versioned, damaged, write_whole
+from fsbench.storage import DamagedError, Model, Versioned, write_whole
 
 
 class Preprocessing(Model):
@@ -103,12 +103,12 @@ def _read_own(path: Path) -> Checkpoint:
             text = (file.metadata() or {}).get("fsbench")
             state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
     except safetensors.SafetensorError as error:
-        raise damaged(path, error) from error
+        raise DamagedError(path, error) from error
     if text is None:
         return _adopt(path, state)
     header = Header.parse(text, path)
     if _digest_of(state) != header.weights_digest:
-        raise damaged(path, "its weights do not match their digest")
+        raise DamagedError(path, "its weights do not match their digest")
     spec = MethodSpec.of(header.method.name, header.method.options)
     return Checkpoint(path, spec, state, header.weights_digest, header)
 

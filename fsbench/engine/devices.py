@@ -34,6 +34,17 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         cudnn.deterministic, cudnn.benchmark = before
 
 
+def random_state(device: torch.device) -> dict[str, torch.Tensor]:
+    own = {} if device.type == "cpu" else {device.type: torch.get_device_module(device).get_rng_state(device)}
+    return {"cpu": torch.get_rng_state()} | own
+
+
+def restore_random_state(state: dict[str, torch.Tensor], device: torch.device) -> None:
+    torch.set_rng_state(state["cpu"])
+    if device.type != "cpu" and device.type in state:  # The state may have been saved on another kind of device.
+        torch.get_device_module(device).set_rng_state(state[device.type], device)
+
+
 @contextmanager
 def true_float32() -> Iterator[None]:
     """Class scores differ in their fourth digit, which TF32 and bfloat16 do not hold."""

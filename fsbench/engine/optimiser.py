@@ -40,10 +40,20 @@ class Optimiser:
         ]
         if settings.muon_learning_rate and (matrices := [part for part in trained if part in filters]):
             self._optimisers.append(Muon(matrices, settings.muon_learning_rate, settings.weight_decay))
-        self._rates = [(group, group["lr"]) for each in self._optimisers for group in each.param_groups]
+        self._rates = [group["lr"] for group in self._groups()]
 
     def step(self, factor: float) -> None:
-        for group, rate in self._rates:
+        for group, rate in zip(self._groups(), self._rates, strict=True):
             group["lr"] = rate * factor
         for optimiser in self._optimisers:
             optimiser.step()
+
+    def state(self) -> list[dict[int, Any]]:
+        return [optimiser.state_dict()["state"] for optimiser in self._optimisers]
+
+    def restore(self, state: list[dict[int, Any]]) -> None:
+        for optimiser, own in zip(self._optimisers, state, strict=True):
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": own})
+
+    def _groups(self) -> list[dict[str, Any]]:
+        return [group for optimiser in self._optimisers for group in optimiser.param_groups]

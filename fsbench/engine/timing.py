@@ -15,7 +15,7 @@ from fsbench.engine.batches import divide
 from fsbench.engine.course import Course
 from fsbench.engine.devices import seeded, true_float32
 from fsbench.engine.evaluation import scores_of
-from fsbench.engine.training import Trainer
+from fsbench.engine.trainer import Trainer
 from fsbench.registry import MethodSpec
 
 IMAGES = 16

@@ -1,9 +1,8 @@
-"""Train one model on episodes, and keep the state that the protocol selects."""
+"""Train one model on episodes, from where it last stopped, and keep the state that the protocol selects."""
 
 import math
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from copy import deepcopy
 from pathlib import Path
 from statistics import fmean
@@ -12,88 +11,38 @@ import torch
 from torch import Tensor
 
 from fsbench import progress
-from fsbench.engine.batches import divide
 from fsbench.engine.course import Course
 from fsbench.engine.devices import describe_environment, seeded
-from fsbench.engine.evaluation import evaluate
-from fsbench.engine.feed import Feed
-from fsbench.engine.optimiser import BATCH_NORMS, Optimiser, schedule
+from fsbench.engine.signals import holding_signals
+from fsbench.engine.snapshots import History, read_snapshot, write_snapshot
+from fsbench.engine.trainer import Trainer
 from fsbench.errors import JobError
 from fsbench.method import Method
-from fsbench.nn.descriptors import sampling
 from fsbench.records.schema import CurvePoint, Training
 
 STEPS_BETWEEN_CHECKS = 20  # Reading a loss waits for the GPU.
-
-
-class Trainer:
-    def __init__(self, course: Course, device: torch.device) -> None:
-        self.course, self.device, self.settings = course, device, course.settings.train
-        self.method = course.method.build().to(device)
-        self.feed, self.optimiser = Feed(course, device), Optimiser(self.method, self.settings)
-
-    def step(self, number: int) -> Tensor:
-        """Learn from one episode, and return its loss. Nothing here waits for a GPU."""
-        settings, spec = self.settings, self.course.episodes.spec
-        self._set_modes(number)
-        images = self.feed.images(number)
-        with torch.autocast(self.device.type, torch.bfloat16) if settings.bfloat16 else nullcontext():
-            features = self.method.embed(images)
-        features = features.float() if features.dtype == torch.bfloat16 else features
-        with sampling(settings.sampled_descriptors):
-            losses = [
-                self.method.loss(
-                    *divide(features.index_select(0, places), spec.way, spec.shot), labels, self.course.logit_scale
-                )
-                for places, labels in self.feed.roles(number)
-            ]
-        loss = torch.stack(losses).mean()
-        self.method.zero_grad()
-        loss.backward()
-        self.optimiser.step(float(settings.rate_factor) * schedule(settings, number, spec.count))
-        return loss.detach()
-
-    def validate(self, scratch: Path | None) -> dict[int, float]:
-        sets = self.course.validation
-        counts = evaluate(self.method, sets, self.device, scratch=scratch) if sets else []
-        specs = (episodes.spec for episodes in sets)
-        return {s.shot: 100 * float(c.mean()) / (s.way * s.queries) for s, c in zip(specs, counts, strict=True)}
-
-    def _set_modes(self, number: int) -> None:
-        self.method.train()
-        if self.settings.freeze_norm_after is not None and number >= self.settings.freeze_norm_after:
-            for layer in self.method.modules():
-                if isinstance(layer, BATCH_NORMS):
-                    layer.eval()
+SECONDS_BETWEEN_SAVES = 60
 
 
 def train(
-    course: Course, device: torch.device, scratch: Path | None = None, advance: Callable[[int], None] = lambda _: None
+    course: Course, device: torch.device, scratch: Path | None = None, snapshot: Path | None = None, title: str = ""
 ) -> tuple[Method, Training]:
-    start, spec, val = time.monotonic(), course.episodes.spec, course.settings.val
-    stops = {math.ceil(spec.count * (done + 1) / val.rounds) for done in range(val.rounds)}
-    curve: list[CurvePoint] = []
-    losses: list[float] = []
-    unread: list[Tensor] = []
-    best, kept_step, kept_state = -math.inf, spec.count, None
+    """With `snapshot`, the whole state is kept in that file, and one that is there already is continued."""
+    spec, rounds = course.episodes.spec, course.settings.val.rounds
+    stops = sorted({math.ceil(spec.count * (done + 1) / rounds) for done in range(rounds)} - {0})
     with seeded(spec.seed, device), torch.enable_grad():
-        trainer = Trainer(course, device)
-        for step in range(1, spec.count + 1):
-            unread.append(trainer.step(step - 1))
-            if step in stops or step % STEPS_BETWEEN_CHECKS == 0:
-                losses += _read_finite(unread, last_step=step)
-                unread.clear()
-            if step in stops:
-                accuracy, seconds = trainer.validate(scratch), round(time.monotonic() - start, 2)
-                curve.append(CurvePoint(step=step, seconds=seconds, loss=fmean(losses), validation=accuracy))
-                losses.clear()
-                progress.say(_describe(curve[-1]))
-                if val.keep == "best" and accuracy and fmean(accuracy.values()) >= best:
-                    best, kept_step, kept_state = fmean(accuracy.values()), step, deepcopy(trainer.method.state_dict())
-            advance(1)
-    method = trainer.method
-    if kept_state:
-        method.load_state_dict(kept_state)
+        state = _Training(Trainer(course, device), snapshot)
+        history = state.history
+        if history.step:
+            progress.say(f"Continuing {title} from step {history.step:,}")
+        with progress.track(f"Training {title}", spec.count - history.step) as advance:
+            for stop in stops[len(history.curve) :]:
+                while history.step < stop:  # Again only if a signal's handler lets the work go on.
+                    state.learn_until(stop, advance)
+                state.validate(scratch)
+    method = state.trainer.method
+    if state.kept:
+        method.load_state_dict(state.kept)
     if not all(part.isfinite().all() for part in method.parameters()):
         raise JobError("its weights are not finite after the last step. Lower the learning rates, or check `score`.")
     return method, Training(
@@ -106,12 +55,62 @@ def train(
         validation=[episodes.spec for episodes in course.validation],
         remarks=course.remarks,
         images=course.images,
-        parameters=_count_parameters(method),
-        curve=curve,
-        kept_step=kept_step,
-        seconds=round(time.monotonic() - start, 2),
+        parameters=history.parameters or state.trainer.count_parameters(),
+        curve=history.curve,
+        kept_step=history.kept_step or spec.count,
+        seconds=state.seconds(),
         environment=describe_environment(device),
     )
+
+
+class _Training:
+    def __init__(self, trainer: Trainer, snapshot: Path | None) -> None:
+        self.trainer, self.history, self._snapshot = trainer, History(), snapshot
+        self.kept: dict[str, Tensor] | None = None
+        if snapshot and (stored := read_snapshot(snapshot)):
+            self.history, tensors = stored
+            self.kept = tensors["kept"]
+            trainer.restore(tensors["trainer"])
+        self._saved = time.monotonic()
+        self._start = self._saved - self.history.seconds
+
+    def seconds(self) -> float:
+        return round(time.monotonic() - self._start, 2)
+
+    def learn_until(self, stop: int, advance: Callable[[int], None]) -> None:
+        """Or until a signal comes. The state is saved in either case, so a validation can be cut off at any time."""
+        history, unread = self.history, []
+        with holding_signals() as signals:
+            while True:
+                unread.append(self.trainer.step(history.step))
+                history.step += 1
+                advance(1)
+                ends = history.step == stop or bool(signals)
+                saves = ends or time.monotonic() - self._saved >= SECONDS_BETWEEN_SAVES
+                if saves or history.step % STEPS_BETWEEN_CHECKS == 0:
+                    history.losses += _read_finite(unread, last_step=history.step)
+                    unread.clear()
+                if saves:
+                    self._save()
+                if ends:
+                    return
+
+    def validate(self, scratch: Path | None) -> None:
+        history, accuracy = self.history, self.trainer.validate(scratch)
+        point = CurvePoint(step=history.step, seconds=self.seconds(), loss=fmean(history.losses), validation=accuracy)
+        history.curve.append(point)
+        history.losses.clear()
+        progress.say(_describe(point))
+        selects = accuracy and self.trainer.course.settings.val.keep == "best"
+        if selects and fmean(accuracy.values()) >= (history.best or 0):
+            history.best, history.kept_step = fmean(accuracy.values()), history.step
+            self.kept = deepcopy(self.trainer.method.state_dict())
+
+    def _save(self) -> None:
+        self.history.seconds, self.history.parameters = self.seconds(), self.trainer.count_parameters()
+        if self._snapshot:
+            write_snapshot(self._snapshot, self.history, {"trainer": self.trainer.state(), "kept": self.kept})
+        self._saved = time.monotonic()
 
 
 def _read_finite(losses: list[Tensor], last_step: int) -> list[float]:
@@ -120,15 +119,6 @@ def _read_finite(losses: list[Tensor], last_step: int) -> list[float]:
         if not math.isfinite(value):
             raise JobError(f"its loss is {value} at step {step}. Lower the learning rates, or check `score`.")
     return values
-
-
-def _count_parameters(method: Method) -> int:
-    """Without a default backbone that the method never used, because its `embed` has a network of its own."""
-    parts = set(method.parameters())
-    backbone = {part for name, part in method.named_parameters() if name.startswith("backbone.")}
-    if any(part.grad is not None for part in parts) and all(p.requires_grad and p.grad is None for p in backbone):
-        parts -= backbone
-    return sum(part.numel() for part in parts)
 
 
 def _describe(point: CurvePoint) -> str:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from fsbench import progress, runner
 from fsbench.arguments import Place
 from fsbench.errors import JobError, MethodError, UsageError, some
-from fsbench.gate.baseline import DEFAULT, Baseline, Expected, Run
+from fsbench.gate.baseline import DEFAULT, Baseline, Expected
 from fsbench.gate.outcome import Line, Outcome, compare
 from fsbench.records.schema import Record
 from fsbench.records.statistics import prediction_margin
@@ -27,6 +27,8 @@ def check(
     stored = Baseline.read(Path(baseline).expanduser())
     if not update and (unfilled := [place for place, run in enumerate(stored.runs, 1) if not run.cells]):
         raise UsageError(f"Run {unfilled[0]} of {baseline} has no figures yet. Measure them with --update.")
+    if update and seed:
+        raise UsageError("--update uses its own seeds. Leave out --seed.")
     with progress.silenced(quiet):
         return _update(stored, device) if update else _compare(stored, seed, device)
 
@@ -50,8 +52,8 @@ def _compare(baseline: Baseline, seed: int, device: str) -> Outcome:
 def _update(baseline: Baseline, device: str) -> Outcome:
     requests = [baseline.request(run, list(range(run.spread_seeds)), device) for run in baseline.runs]
     cells = [list(_by_cell(_run_afresh(request))) for request in requests]
-    if toothless := list(_toothless(baseline.runs, cells)):
-        raise JobError(f"With its tolerance, {some(toothless)} would pass by guessing. Train for longer.")
+    if toothless := [name for pair in zip(requests, cells, strict=True) for name in _toothless(*pair)]:
+        raise JobError(f"With its tolerance, {some(toothless)} would pass untrained. Train for longer, or add seeds.")
     baseline.write(cells)
     lines = [line for run, found in zip(baseline.runs, cells, strict=True) for line in compare(run, found)]
     return Outcome(lines, [], updated=True)
@@ -59,7 +61,13 @@ def _update(baseline: Baseline, device: str) -> Outcome:
 
 def _run_afresh(request: Request) -> list[Record]:
     with TemporaryDirectory() as out:
-        return [result.record for result in runner.execute(runner.plan(request.model_copy(update={"out": Path(out)})))]
+        jobs = runner.plan(request.model_copy(update={"out": Path(out)}))
+        for job in jobs:
+            try:
+                job.run()
+            except JobError as error:
+                raise JobError(f"Stopped {job.title}: {error}") from error
+        return [result.record for job in jobs for result in job.results()]
 
 
 def _by_cell(records: list[Record]) -> Iterator[Expected]:
@@ -87,8 +95,12 @@ def _expected(records: list[Record]) -> Expected:
     )
 
 
-def _toothless(runs: list[Run], cells: list[list[Expected]]) -> Iterator[str]:
-    for run, found in zip(runs, cells, strict=True):
-        for cell in found:
-            if cell.accuracy - cell.tolerance <= 100 / run.way:
-                yield f"{cell.method} at {cell.shot}-shot"
+def _toothless(request: Request, cells: list[Expected]) -> Iterator[str]:
+    """Cells that a model would pass without learning, as an untrained one does far better than guessing."""
+    floors = [100 / request.way] * len(cells)
+    if not request.weights:
+        untrained = request.model_copy(update={"seeds": [0], "settings": request.settings | {"train.steps": 0}})
+        floors = [record.accuracy().mean for record in _run_afresh(untrained)]
+    for cell, floor in zip(cells, floors, strict=True):
+        if cell.accuracy - cell.tolerance <= floor:
+            yield f"{cell.method} at {cell.shot}-shot ({cell.accuracy} - {cell.tolerance} against {floor:.2f})"

@@ -87,7 +87,12 @@ class Baseline:
                 line = tomlkit.inline_table()
                 line.update(cell.model_dump(exclude_none=True))
                 lines.append(line)
+            trailing = []  # These comments and blank lines belong to the next run.
+            while table.value.body[-1][0] is None:
+                trailing.append(table.value.body.pop()[1])
             table["cells"] = lines.multiline(True)
+            for item in reversed(trailing):
+                table.add(item)
         write_whole(self.path.resolve(), tomlkit.dumps(now).encode())
 
     def _beside(self, name: str) -> Path:

@@ -1,5 +1,6 @@
 """The one schema of all protocols. docs/protocols.md explains each setting."""
 
+from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -68,6 +69,14 @@ class Settings(Model):
     test: TestSettings
 
 
+SECTIONS: dict[str, type[Model]] = {"train": TrainSettings, "val": ValSettings, "test": TestSettings}
+
+
 def setting_names() -> list[str]:
-    sections: dict[str, type[Model]] = {"train": TrainSettings, "val": ValSettings, "test": TestSettings}
-    return [f"{section}.{key}" for section, model in sections.items() for key in model.model_fields]
+    return [f"{section}.{key}" for section, model in SECTIONS.items() for key in model.model_fields]
+
+
+@cache
+def training_defaults() -> dict[str, Any]:
+    fields = ((name, key, field) for name in ("train", "val") for key, field in SECTIONS[name].model_fields.items())
+    return {f"{name}.{key}": field.default for name, key, field in fields if not field.is_required()}

@@ -5,21 +5,24 @@ from pathlib import Path
 
 from fsbench.errors import UsageError, some
 from fsbench.records.schema import Record
+from fsbench.storage import DamagedError
 
 NAMED_AT_MOST = 20
 
 
-def read_records(places: Iterable[Path]) -> list[Record]:
+def read_records(places: Iterable[Path], may_be_empty: bool = False) -> list[Record]:
     """One damaged record stops the reading: without it, an older result or another best could show."""
     records, problems = [], []
     for place in places:
-        if not place.exists():
-            raise UsageError(f"{place} does not exist. Give the folder that was `--out` of `fsbench run`.")
-        if not (files := list(_json_files(place)) if place.is_dir() else [place]):
-            raise UsageError(f"{place} holds no records. `fsbench run --out {place}` makes them.")
+        files = list(_json_files(place)) if place.is_dir() else [place] * place.exists()
+        if not files and not may_be_empty:
+            lack = "holds no records" if place.exists() else "does not exist"
+            raise UsageError(f"{place} {lack}. Give the folder that was `--out` of `fsbench run`.")
         for file in files:
             try:
                 records.append(Record.read(file))
+            except DamagedError as error:
+                problems.append(f"{file} is damaged, or is no record ({error.reason}). Restore it, or move it away.")
             except (UsageError, OSError) as error:
                 problems.append(str(error))
     if problems:

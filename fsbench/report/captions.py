@@ -6,7 +6,7 @@ from fsbench.data.identity import SPLIT_WORDS
 from fsbench.errors import some
 from fsbench.records.schema import Cell
 from fsbench.report.rows import with_changes
-from fsbench.report.scores import without_factors
+from fsbench.report.scores import is_for_one_shot, without_factors
 
 NAMED_AT_MOST = 20
 
@@ -43,7 +43,8 @@ def _conditions(cells: Sequence[Cell], protocol: str) -> Iterator[str]:
         if training := cell.training:
             if training.data.identity != cell.test_data.identity:
                 yield f"Training data: {training.data.describe()}."
-            yield f"Training: {training.images:,} images a model."
+            kind = f"{training.episodes.shot}-shot model" if is_for_one_shot(training) else "model"
+            yield f"Training: {training.images:,} images a {kind}."
             for remark in training.remarks:
                 remarks.setdefault(remark, {})[cell.method.label] = None
         else:

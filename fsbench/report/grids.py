@@ -13,8 +13,15 @@ from fsbench.experiments import Experiment
 from fsbench.options import parse_method, spell
 from fsbench.report.captions import heading, protocol_of
 from fsbench.report.rows import spell_changes, with_changes
-from fsbench.report.scores import Row, Score, Study, row_order, shared_settings, without_factors
+from fsbench.report.scores import Column, Row, Score, Study, row_order, shared_settings, without_factors
 from fsbench.storage import digest, file_name
+
+
+class Group(NamedTuple):
+    """What all the columns of a grid share."""
+
+    conditions: tuple[Any, ...]
+    trained_on: Identity | None
 
 
 class Panel(NamedTuple):
@@ -34,7 +41,7 @@ class Panel(NamedTuple):
 class Grid:
     name: str
     title: str
-    conditions: tuple[Any, ...]
+    group: Group
     rows: list[Row]
     panels: list[Panel]
     reference: str
@@ -58,11 +65,16 @@ class Grid:
         return row.title + (f" (k = {row.k})" if row.k and self._with_several_ks else "")
 
     def references(self, panel: Panel) -> dict[Row, Row]:
-        """For each row of a panel, the reference method's row: at the same k where there is one."""
-        offers = [row for row, score in panel.scores.items() if is_method(self.reference, row, score)]
-        offers = offers or [row for row in panel.scores if row.name == self.reference][:1]
-        others = [row for row in self.rows if row in panel.scores and row not in offers]
-        return {row: min(offers, key=lambda offer: offer.k != row.k) for row in others if offers}
+        """For each row of a panel, the reference method's row that is most alike in training k and test k."""
+        scores = panel.scores
+        offers = [row for row, score in scores.items() if is_method(self.reference, row, score)]
+        offers = offers or [row for row in scores if row.name == self.reference][:1]
+        offers = offers[:1] if len(offers) == len(scores) else offers
+
+        def nearest(row: Row) -> Row:
+            return min(offers, key=lambda offer: (scores[offer].train_k != scores[row].train_k, offer.k != row.k))
+
+        return {row: nearest(row) for row in self.rows if offers and row in scores and row not in offers}
 
 
 def lay_out(study: Study, experiments: Sequence[Experiment], reference: str) -> list[Grid]:
@@ -96,29 +108,29 @@ def _means(text: str, value: Any) -> bool:
 
 
 def _grids_of(experiment: Experiment, study: Study) -> Iterator[Grid]:
-    groups: dict[tuple[Any, ...], Study] = defaultdict(dict)
+    groups: dict[Group, Study] = defaultdict(dict)
     for column, scores in study.items():
-        spec, source = column.episodes, column.trained_on
-        fits = spec.split == "test" and spec.way == experiment.way and spec.shot in experiment.shots
-        if fits and source and (source.name, column.tested_on.name) in experiment.pairs():
-            if not experiment.test_on and source != column.tested_on:  # Trained on another copy of the same name.
-                continue
-            if kept := {row: score for row, score in scores.items() if _belongs(experiment, row, score)}:
-                groups[column.conditions, source if experiment.test_on else None][column] = kept
-    for conditions, columns in groups.items():
+        kept = {row: s for row, s in scores.items() if _fits(experiment, column) and _belongs(experiment, row, s)}
+        if kept:
+            groups[Group(column.conditions, column.trained_on if experiment.test_on else None)][column] = kept
+    for group, columns in groups.items():
         panels = []
-        for trained_on, test_on in experiment.pairs():
-            own = {c: s for c, s in columns.items() if c.trained_on and c.trained_on.name == trained_on}
-            own = {c: s for c, s in own.items() if c.tested_on.name == test_on}
-            if trained_on == getattr(conditions[1], "name", trained_on):
-                panels += _panels(own, experiment.shots) or [Panel(test_on, test_on, s, {}) for s in experiment.shots]
-        name = slug(experiment.name, conditions[0][0])
-        rows = _rows_of(experiment, panels)
-        grid = Grid(name, experiment.title, conditions, rows, panels, experiment.reference, experiment)
-        # One result of the main job does not make an ablation or a sweep.
-        measured = {row for panel in panels for row in panel.scores}
-        if not experiment.of_paper or experiment.show_other_methods or len(measured) > 1:
-            yield grid
+        for test_on in experiment.test_on or experiment.datasets:
+            own = {column: scores for column, scores in columns.items() if column.tested_on.name == test_on}
+            panels += _panels(own, experiment.shots) or [Panel(test_on, test_on, s, {}) for s in experiment.shots]
+        name, rows = slug(experiment.name, next(iter(columns)).protocol), _rows_of(experiment, panels)
+        # The results of another experiment do not make an ablation or a sweep.
+        forms = {(row.label, row.k) for panel in panels for row in panel.scores}
+        varies = len(forms) > len({label.partition(":")[0] for label, _ in forms})
+        if not experiment.of_paper or experiment.show_other_methods or varies:
+            yield Grid(name, experiment.title, group, rows, panels, experiment.reference, experiment)
+
+
+def _fits(experiment: Experiment, column: Column) -> bool:
+    spec, source, target = column.episodes, column.trained_on, column.tested_on
+    if not source or spec.split != "test" or spec.way != experiment.way or spec.shot not in experiment.shots:
+        return False
+    return (source.name, target.name) in experiment.pairs() and (source == target or bool(experiment.test_on))
 
 
 def _belongs(experiment: Experiment, row: Row, score: Score) -> bool:
@@ -142,10 +154,10 @@ def _rows_of(experiment: Experiment, panels: list[Panel]) -> list[Row]:
 
 
 def _plain_grids(study: Study, reference: str) -> Iterator[Grid]:
-    groups: dict[tuple[Any, ...], Study] = defaultdict(dict)
+    groups: dict[Group, Study] = defaultdict(dict)
     for column, scores in study.items():
-        groups[column.conditions, column.trained_on][column] = scores
-    for conditions, columns in groups.items():
+        groups[Group(column.conditions, column.trained_on)][column] = scores
+    for group, columns in groups.items():
         rows = sorted({row for scores in columns.values() for row in scores}, key=row_order)
         rows.sort(key=lambda row: row.name != reference.partition(":")[0])
         panels = _panels(columns, sorted({column.episodes.shot for column in columns}))
@@ -153,15 +165,15 @@ def _plain_grids(study: Study, reference: str) -> Iterator[Grid]:
         source = first.trained_on.name if first.trained_on else "weights"
         name = slug(source, first.protocol, first.episodes.split)
         title = heading([score.cell for panel in panels for score in panel.scores.values()])
-        yield Grid(name, title, conditions, rows, panels, reference)
+        yield Grid(name, title, group, rows, panels, reference)
 
 
 def _panels(columns: Study, shots: Sequence[int]) -> list[Panel]:
     """Copies that share a title are told apart by a digest, and so are other episodes of one shape."""
     copies: dict[Any, dict[int, dict[Row, Score]]] = defaultdict(dict)
     for column, scores in columns.items():
-        taken = column.episodes.shot in copies[column.tested_on, ""]
-        copies[column.tested_on, column.episodes_digest * taken][column.episodes.shot] = scores
+        other_episodes = column.episodes_digest if column.episodes.shot in copies[column.tested_on, ""] else ""
+        copies[column.tested_on, other_episodes][column.episodes.shot] = scores
     titles = {copy: _data_title(by_shot) for copy, by_shot in copies.items()}
     uses = Counter(titles.values())
     return [
@@ -196,4 +208,4 @@ def _trained_under(grid: Grid) -> str:
 
 
 def _renamed(grid: Grid) -> Grid:
-    return replace(grid, name=f"{grid.name}-{digest(grid.experiment, grid.conditions)[:8]}")
+    return replace(grid, name=f"{grid.name}-{digest(grid.experiment, grid.group)[:8]}")

@@ -64,7 +64,19 @@ def spread_table(grid: Grid) -> Table | None:
 
 
 def reference_title(grid: Grid) -> str:
-    return " or ".join(dict.fromkeys(row.title for panel in grid.panels for row in grid.references(panel).values()))
+    rows = dict.fromkeys(row for panel in grid.panels for row in grid.references(panel).values())
+    return " or ".join(dict.fromkeys(grid.title_of(row) if len(rows) == 1 else row.title for row in rows))
+
+
+def note_on_k(grid: Grid) -> Iterator[str]:
+    ks = {score.cell.k for score in grid.scores} - {None}
+    if other_k := sorted({str(score.train_k) for score in grid.scores if score.train_k != score.cell.k}):
+        yield (
+            "k is the test's. Unless a method's name gives the same k, k varied at test time only, on weights trained "
+            f"with k = {' or '.join(other_k)}."
+        )
+    elif ks:
+        yield "Each k was trained." if len(ks) > 1 else f"k = {ks.pop()} in training and test."
 
 
 def interval(mean: float, ci95: float, bold: bool = False) -> Entry:
@@ -133,13 +145,9 @@ def _episodes(grid: Grid) -> int:
 
 
 def _notes_on_rows(grid: Grid) -> Iterator[str]:
-    if other_k := sorted({str(score.train_k) for score in grid.scores if score.train_k != score.cell.k}):
-        yield (
-            "k is the test's. Unless a method's name gives the same k, k varied at test time only, on weights trained "
-            f"with k = {' or '.join(other_k)}."
-        )
-    elif len({score.cell.k for score in grid.scores} - {None}) > 1:
-        yield "Each k was trained."
+    yield from note_on_k(grid)
+    if any(len(panel.scores) > 1 for panel in grid.panels) and not any(map(grid.references, grid.panels)):
+        yield f"There are no paired differences, as the reference, {grid.reference}, is not here."
     if len(counts := sorted({len(score.runs) for score in grid.scores})) == 1 and counts[0] == 1:
         yield "Each figure is from one training run."
     else:

@@ -7,7 +7,7 @@ from fsbench.experiments import published
 from fsbench.experiments.published import Figure, figures_of
 from fsbench.report.document import MISSING, Entry, Header, Table, matrix, transposed
 from fsbench.report.grids import Grid, Panel
-from fsbench.report.measured import interval
+from fsbench.report.measured import interval, note_on_k
 from fsbench.report.scores import Row
 
 
@@ -51,6 +51,7 @@ def _gaps(grid: Grid) -> Iterator[str]:
         f"measured table's is {grid.protocol}: {images} training images a model, and tests of "
         f"{cells[0].episodes.count:,} episodes."
     )
+    yield from (f"In the measured table, {note[0].lower()}{note[1:]}" for note in note_on_k(grid))
     copies = dict.fromkeys([*(training.data for training in trainings), *(cell.test_data for cell in cells)])
     yield f"The paper uses {published.DATA}."
     yield from (caveat for name, caveat in published.CAVEATS.items() if any(c.identity.name == name for c in copies))

@@ -12,6 +12,7 @@ import numpy as np
 from fsbench.data.episodes import EpisodeSpec
 from fsbench.data.identity import Identity
 from fsbench.experiments.published import TITLES
+from fsbench.protocols.schema import training_defaults
 from fsbench.records.schema import Cell, Record, Training
 from fsbench.records.statistics import Estimate, Values, t_estimate
 from fsbench.report.rows import with_changes
@@ -119,6 +120,12 @@ def row_order(row: Row) -> tuple[Any, ...]:
     return row.family, row.variant, row.label, row.k or 0
 
 
+def is_for_one_shot(training: Training) -> bool:
+    """Whether its protocol trains a model for each shot."""
+    settings = training.settings.get("train")
+    return isinstance(settings, dict) and settings.get("shot") is None
+
+
 def shared_settings(cell: Cell) -> dict[str, Any]:
     """The training's settings that are the same for every method."""
     return without_factors(_settings(cell))
@@ -149,16 +156,23 @@ def _row(record: Record) -> Row:
     if cell.training is None:
         return Row(cell.method.label, cell.k, f" from {record.weights_file}")
     changes = {key: value for key, value in cell.training.changes.items() if value != 1} | cell.changes
-    return Row(cell.method.label, cell.k, with_changes("", {key: changes[key] for key in FACTORS if key in changes}))
+    variant = with_changes("", {key: changes[key] for key in FACTORS if key in changes})
+    if is_for_one_shot(cell.training) and cell.training.episodes.shot != cell.episodes.shot:
+        variant += f", trained {cell.training.episodes.shot}-shot"
+    return Row(cell.method.label, cell.k, variant)
 
 
 def _settings(cell: Cell) -> dict[str, Any]:
-    sections = cell.training.settings if cell.training else {}
-    return {f"{name}.{k}": v for name, part in sections.items() if isinstance(part, dict) for k, v in part.items()}
+    """With the default of any setting that is newer than the record."""
+    if cell.training is None:
+        return {}
+    parts = {name: part for name, part in cell.training.settings.items() if isinstance(part, dict)}
+    return training_defaults() | {f"{name}.{key}": value for name, part in parts.items() for key, value in part.items()}
 
 
 def _version(cell: Cell) -> tuple[Any, ...]:
-    return cell.method.source_digest, *map(_settings(cell).get, FACTORS)
+    trained_by_other_source = any(finding.kind == "changed-source" for finding in cell.findings)
+    return cell.method.source_digest, trained_by_other_source, *map(_settings(cell).get, FACTORS)
 
 
 def _seed(cell: Cell) -> int:

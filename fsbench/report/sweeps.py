@@ -24,10 +24,19 @@ class Sweep(NamedTuple):
         seeds = set.intersection(*(set(score.runs) for score in self.scores.values()))
         return {seed: np.stack([score.runs[seed] for score in self.scores.values()]) for seed in sorted(seeds)}
 
+    def is_sound(self) -> bool:
+        """Whether k is all that differs between its points."""
+        return (
+            len(self.scores) > 1 and len({score.version for score in self.scores.values()}) == 1 and bool(self.runs())
+        )
+
+    def percents(self) -> Values:
+        """[ks, episodes], averaged over those seeds."""
+        mean: Values = np.mean(list(self.runs().values()), axis=0)
+        return mean
+
     def is_whole(self, ks: list[int]) -> bool:
-        """A range is comparable only over the same ks, and means something only for one version of a method."""
-        versions = {score.version for score in self.scores.values()}
-        return set(self.scores) == set(ks) and len(versions) == 1 and bool(self.runs())
+        return set(self.scores) == set(ks)
 
 
 def sweeps_of(grid: Grid, panel: Panel) -> list[Sweep]:
@@ -37,7 +46,12 @@ def sweeps_of(grid: Grid, panel: Panel) -> list[Sweep]:
             found[row._replace(k=None), TEST_ONLY][row.k] = score
             if score.train_k == row.k:
                 found[Row(row.family, None, row.variant), TRAINED][row.k] = score
-    return [Sweep(*name, dict(sorted(scores.items()))) for name, scores in found.items() if len(scores) > 1]
+    return list(filter(Sweep.is_sound, (Sweep(*name, dict(sorted(scores.items()))) for name, scores in found.items())))
+
+
+def seeds_note(grid: Grid) -> str:
+    counts = sorted({len(sweep.runs()) for panel in grid.panels for sweep in sweeps_of(grid, panel)})
+    return f"A method's figures average the seeds that it has at every k: {' or '.join(map(str, counts))}."
 
 
 def range_table(grid: Grid) -> Table | None:
@@ -51,11 +65,12 @@ def range_table(grid: Grid) -> Table | None:
     rows = [[Entry(name[0].title), Entry(name[1]), *(c.get(name, MISSING) for c in columns)] for name in names]
     notes = [
         f"Measured under {grid.protocol}. The highest accuracy less the lowest over k = {', '.join(map(str, ks))}, in "
-        f"points, with its 95% interval from {RESAMPLES:,} resamplings of the episodes. Seeds are averaged first."
+        f"points, with its 95% interval from {RESAMPLES:,} resamplings of the episodes.",
+        seeds_note(grid),
     ]
     return Table(f"{grid.name}-range", f"{grid.title}: range", [Header("Method"), Header("k"), *headers], rows, notes)
 
 
 def _range(sweep: Sweep) -> Entry:
-    size, low, high, _ = range_estimate(np.mean(list(sweep.runs().values()), axis=0))
+    size, low, high, _ = range_estimate(sweep.percents())
     return Entry(f"{size:.2f} ({low:.2f} to {high:.2f})", {"range": size, "low": low, "high": high})

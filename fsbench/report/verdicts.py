@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fsbench.experiments import Experiment
-from fsbench.experiments.published import TITLES
+from fsbench.experiments.published import figures_of
 from fsbench.records.statistics import range_estimate, t_estimate
 from fsbench.report.document import MISSING, Entry, Header, Table
 from fsbench.report.grids import Grid, Panel, is_method
 from fsbench.report.judging import SEEDS_FOR_A_VERDICT, Evidence, Published, weigh
+from fsbench.report.measured import note_on_k
 from fsbench.report.paper import figure_for
 from fsbench.report.scores import Row, Score
 from fsbench.report.sweeps import Sweep, sweeps_of
@@ -27,12 +28,13 @@ HEADERS = [
     Header("Fidelity", wrap=24),
 ]
 NOTES = [
-    f"Supported and contradicted need {SEEDS_FOR_A_VERDICT} training seeds that the methods share, and use the 95% "
-    "interval over the seeds' paired differences. With fewer, the interval is over the episodes of each run, and says "
-    "nothing of other runs; with two, the interval shown spans both.",
+    f"Supported and contradicted need {SEEDS_FOR_A_VERDICT} training seeds, and two 95% intervals that agree: over the "
+    "seeds' paired differences, and over the episodes. With fewer, each run has its interval over episodes, which says "
+    "nothing of other runs. The interval shown spans them all.",
     "Size sets the measured lead against the published one, allowing for both intervals. Their data and protocols may "
     "differ. Where the paper itself shows a loss, the claim is that loss.",
 ]
+BEST = "the best baseline"
 RANGE_NOTE = "The lead is the rival's range of accuracy over k less the method's own, by a paired bootstrap."
 
 
@@ -52,6 +54,7 @@ def verdict_table(grid: Grid) -> Table | None:
     notes = [
         "Leads are in points.",
         *(NOTES if experiment.claim == "accuracy" else [NOTES[0], RANGE_NOTE]),
+        *note_on_k(grid),
         *dict.fromkeys(f"Data: {copy.describe()}." for copy in copies),
         *dict.fromkeys(f"Note: {finding.summary}" for score in grid.scores for finding in score.cell.findings),
     ]
@@ -59,24 +62,31 @@ def verdict_table(grid: Grid) -> Table | None:
 
 
 def _on_accuracy(grid: Grid, experiment: Experiment, panel: Panel) -> Iterator[Verdict]:
-    subjects = [row for row, score in panel.scores.items() if is_method(str(experiment.subject), row, score)]
-    baselines = [row for row, score in panel.scores.items() if _is_baseline(experiment, row, score)]
-    references = [row for row in baselines if is_method(experiment.reference, row, panel.scores[row])]
+    def rows_of(*methods: str) -> list[Row]:
+        return [row for row, score in panel.scores.items() if any(is_method(each, row, score) for each in methods)]
+
+    subjects, references = rows_of(str(experiment.subject)), rows_of(experiment.reference)
+    baselines = rows_of(*experiment.methods)
+    if figures_of(experiment):  # The paper's claim is about the baselines in its own table.
+        baselines = [row for row in panel.scores if figure_for(grid, panel, row)]
+    baselines = [row for row in baselines if row not in subjects]
     contests = {
         _title(experiment.reference): [row for row in references if figure_for(grid, panel, row)] or references,
-        "the best baseline": baselines if len(baselines) > len(references) else [],
+        BEST: baselines if set(baselines) - set(references) else [],
     }
-    for opponent, rivals in contests.items():
-        if not subjects or not rivals:
+    for opponent, offered in contests.items():
+        if not subjects or not offered:
             yield Verdict(f"{_title(experiment.subject)} against {opponent}")
             continue
         for subject in subjects:
+            rivals = _trained_alike(panel, subject, offered)
             scores = [panel.scores[row] for row in (subject, *rivals)]
             evidence = weigh(scores[0].runs, [s.runs for s in scores[1:]], lambda own, other: t_estimate(own - other))
             published = _published_lead(grid, panel, subject, rivals)
             verb = "trails" if published and published.lead < 0 else "beats"
-            best, count = grid.title_of(rivals[evidence.closest]), len({row.family for row in rivals})
-            rival = f"the best of {count} measured baselines, {best}" if rivals is baselines else best
+            rival = grid.title_of(rivals[evidence.closest])
+            if opponent == BEST:
+                rival = f"{BEST} of {len({row.family for row in rivals})} measured, {rival}"
             yield Verdict(f"{grid.title_of(subject)} {verb} {rival}", evidence, scores, published)
 
 
@@ -98,12 +108,10 @@ def _on_sensitivity(grid: Grid, experiment: Experiment, panel: Panel) -> Iterato
             yield Verdict(claim, evidence, [*own.scores.values(), *other.scores.values()])
 
 
-def _is_baseline(experiment: Experiment, row: Row, score: Score) -> bool:
-    """The paper's claims are about the paper's baselines, whatever else a table shows."""
-    if is_method(str(experiment.subject), row, score):
-        return False
-    rivals = TITLES if experiment.of_paper else experiment.methods
-    return any(is_method(written, row, score) for written in rivals)
+def _trained_alike(panel: Panel, subject: Row, rivals: list[Row]) -> list[Row]:
+    """Of a rival that was trained with several k, only the rows with the subject's."""
+    alike = [row for row in rivals if panel.scores[row].train_k == panel.scores[subject].train_k]
+    return [row for row in rivals if row in alike or row.family not in {each.family for each in alike}]
 
 
 def _published_lead(grid: Grid, panel: Panel, subject: Row, rivals: list[Row]) -> Published | None:

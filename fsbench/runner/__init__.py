@@ -4,6 +4,7 @@ import gc
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fsbench import progress
@@ -13,7 +14,8 @@ from fsbench.runner.request import Request
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from fsbench.runner.job import Job, Result
+    from fsbench.runner.executors import Outcome
+    from fsbench.runner.job import Job
 
 
 def run(
@@ -31,6 +33,9 @@ def run(
     weights: Place | None = None,
     device: str = "auto",
     out: Place = "runs",
+    executor: str | None = None,
+    workers: int | None = None,
+    slurm: Mapping[str, Any] | None = None,
     quiet: bool = False,
 ) -> "DataFrame":
     """Train what is missing, test it, and return one row a cell. The arguments are those of `fsbench run`.
@@ -39,24 +44,33 @@ def run(
     """
     request = Request.of(**{name: value for name, value in locals().items() if name != "quiet"})
     with progress.silenced(quiet):
-        rows = [result.row() for result in execute(plan(request))]
+        outcome = execute(plan(request))
+    outcome.raise_failures()
+    rows = [result.row() for result in outcome.results]
     import pandas
 
     return pandas.DataFrame(rows).astype({"k": "Int64", "train_k": "Int64", "seed": "Int64"})
 
 
-def plan(request: Request) -> "list[Job]":
-    """The request's jobs, with every check that can be made before training."""
+def load_engine() -> None:
     # Huge pages spare each step most of its page faults. torch reads this once, at its first allocation.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     with _uncollected():
-        from fsbench.runner.planning import plan_jobs
+        import_module("fsbench.runner.planning")
+
+
+def plan(request: Request) -> "list[Job]":
+    """The request's jobs, with every check that can be made before training."""
+    load_engine()
+    from fsbench.runner.planning import plan_jobs
 
     return plan_jobs(request)
 
 
-def execute(jobs: "list[Job]") -> "list[Result]":
-    return [result for job in jobs for result in job.run()]
+def execute(jobs: "list[Job]") -> "Outcome":
+    from fsbench.runner import executors
+
+    return executors.execute(jobs)
 
 
 @contextmanager

@@ -2,11 +2,12 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 import torch
@@ -22,12 +23,13 @@ from fsbench.engine.evaluation import evaluate, work_in
 from fsbench.engine.rehearsal import rehearse_test, rehearse_training
 from fsbench.engine.timing import Stopwatch
 from fsbench.engine.training import train
-from fsbench.errors import JobError
 from fsbench.protocols import Protocol
 from fsbench.records.schema import Cell, Record
 from fsbench.registry import MethodSpec
-from fsbench.report.rows import cell_row
-from fsbench.storage import digest, file_name
+from fsbench.report.rows import cell_row, with_changes
+from fsbench.runner.ledger import Sheet
+from fsbench.runner.request import Request
+from fsbench.storage import digest, file_name, remove_partials
 
 
 class Setup(NamedTuple):
@@ -58,11 +60,14 @@ class Slot(NamedTuple):
     path: Path
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
     model: Course | Checkpoint
     setup: Setup
     tests: list[Episodes]
+    request: Request
+    """One that plans this job alone."""
+    _paths: list[Path] = field(default_factory=list)
 
     @property
     def method(self) -> MethodSpec:
@@ -87,10 +92,43 @@ class Job:
         shot = "" if self.setup.protocol.settings.train.shot else f", {episodes.spec.shot}-shot"
         return f"{self.method.label} on {episodes.data.info.title}{shot}, seed {episodes.spec.seed}"
 
+    @property
+    def lock(self) -> Path:
+        """The model's, which jobs with other tests share."""
+        return self.setup.out / "jobs" / f"{self._model_key}.lock"
+
+    @cached_property
+    def sheet(self) -> Sheet:
+        key = digest(self._model_key, self.method.source_digest, self._asked, [test.data.info for test in self.tests])
+        return Sheet(self.setup.out, file_name(self.method.entry.name, key))
+
+    def enter(self) -> None:
+        """List the job in its folder. One that cannot be written must not cost a training."""
+        protocol, tested = self.setup.protocol, ", ".join(dict.fromkeys(test.data.name for test in self.tests))
+        ks = f" at k = {', '.join(map(str, self.ks))}" * (self.ks != [self.method.k])
+        under = with_changes(protocol.name, protocol.changes)
+        self.sheet.enter(f"{self.title}; tested on {tested}{ks}; {under}", digest(self.title, self._asked))
+
+    def record_paths(self) -> list[Path]:
+        """None are known until the weights are."""
+        if not self._paths and self.weights.exists():
+            self._paths = [slot.path for slot in self._slots(self._checkpoint())]
+        return self._paths
+
     def missing_cells(self) -> int:
-        if not self.weights.exists():
-            return len(self.tests) * len(self.ks)
-        return sum(not slot.path.exists() for slot in self._slots(self._checkpoint()))
+        paths = self.record_paths()
+        return sum(not path.exists() for path in paths) if paths else len(self.tests) * len(self.ks)
+
+    def results(self, stored: Collection[Path] = ()) -> list[Result]:
+        """`stored` has the records that were there before the run."""
+        return [Result(Record.read(path), self.weights, path in stored) for path in self.record_paths()]
+
+    def verdict(self, otherwise: str) -> str | None:
+        """Why the job failed in another process, if it did."""
+        if self.missing_cells():
+            return self.sheet.read("failed") or otherwise
+        progress.say(f"Finished {self.title}")
+        return None
 
     def outlook(self) -> dict[str, Any]:
         """The work that is left, for a dry run."""
@@ -120,55 +158,60 @@ class Job:
         return stopwatch.tests(self.method, sorted(left, key=lambda test: test.data.name), self.ks)
 
     def check(self) -> None:
-        """Rehearse every shape that the work left to do will meet."""
+        """Rehearse every shape that the work left to do will meet, and read what is stored, in case it is damaged."""
+        for path in filter(Path.exists, self.record_paths()):
+            Record.read(path)
         if self.missing_cells():
             for test in self.tests:
                 rehearse_test(self.method, test, self.ks, self.setup.device)
         if isinstance(self.model, Course) and not self.weights.exists():
             rehearse_training(self.model, self.setup.device)
 
-    def run(self) -> list[Result]:
-        try:
-            if isinstance(self.model, Course):
-                self._train_unless_stored(self.model)
-            return self._test_unless_stored(self._checkpoint())
-        except JobError as error:
-            raise JobError(f"Stopped {self.title}: {error}") from error
+    def run(self) -> None:
+        if isinstance(self.model, Course):
+            self._train_unless_stored(self.model)
+        self._test_unless_stored(self._checkpoint())
+
+    @property
+    def _model_key(self) -> str:
+        return self.model.key if isinstance(self.model, Course) else self.model.digest
+
+    @property
+    def _asked(self) -> list[Any]:
+        protocol = self.setup.protocol
+        return [protocol.name, protocol.changes, [[test.data.name, test.spec] for test in self.tests], self.ks]
 
     def _checkpoint(self) -> Checkpoint:
         return self.model if isinstance(self.model, Checkpoint) else read_checkpoint(self.weights)
 
-    def _scratch(self) -> Path:
-        """The results folder, tried now: one that cannot be written must not cost a training."""
-        self.setup.out.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=self.setup.out).close()
-        return self.setup.out
-
     def _train_unless_stored(self, course: Course) -> None:
+        snapshot = self.setup.out / "unfinished" / f"{self.weights.stem}.state"
         if self.weights.exists():
             progress.say(f"Reusing the trained {self.title}")
-            return
-        scratch = self._scratch()
-        with progress.track(f"Training {self.title}", course.episodes.spec.count) as advance:
-            method, training = train(course, self.setup.device, scratch, advance)
-        write_checkpoint(self.weights, self.method, method, training, Seen.of(course.episodes.data).classes)
+        else:
+            remove_partials(snapshot)
+            remove_partials(self.weights)
+            method, training = train(course, self.setup.device, self.setup.out, snapshot, self.title)
+            write_checkpoint(self.weights, self.method, method, training, Seen.of(course.episodes.data).classes)
+        with suppress(OSError):
+            snapshot.unlink()
 
-    def _test_unless_stored(self, checkpoint: Checkpoint) -> list[Result]:
+    def _test_unless_stored(self, checkpoint: Checkpoint) -> None:
         slots = list(self._slots(checkpoint))
-        stored = {slot.key for slot in slots if slot.path.exists()}
-        if stored:
-            progress.say(f"Reusing {len(stored)} of {len(slots)} test results of {self.title}")
-        if missing := [slot for slot in slots if slot.key not in stored]:
+        missing = [slot for slot in slots if not slot.path.exists()]
+        if len(missing) < len(slots):
+            progress.say(f"Reusing {len(slots) - len(missing)} of {len(slots)} test results of {self.title}")
+        if missing:
             shared = checkpoint.build().shares_search
             passes = defaultdict(list)
             for slot in missing:
+                remove_partials(slot.path)
                 passes[slot.test.data, None if shared else slot.cell.k].append(slot)
             for group in passes.values():
                 self._test_in_one_pass(checkpoint, group)
-        return [Result(Record.read(slot.path), self.weights, slot.key in stored) for slot in slots]
 
     def _test_in_one_pass(self, checkpoint: Checkpoint, slots: list[Slot]) -> None:
-        start, device, scratch = time.monotonic(), self.setup.device, self._scratch()
+        start, device, scratch = time.monotonic(), self.setup.device, self.setup.out
         tests = list(dict.fromkeys(slot.test for slot in slots))
         ks = sorted({slot.cell.k for slot in slots if slot.cell.k is not None})
         method = checkpoint.build(self.method.changed(k=ks[0]) if ks else self.method).to(device)

@@ -16,13 +16,18 @@ from fsbench.options import parse_method
 from fsbench.plugins import load_plugin
 from fsbench.protocols import Protocol, load_protocol
 from fsbench.registry import MethodSpec, find_entry
+from fsbench.runner.executors import slurm
 from fsbench.runner.job import Job, Setup
 from fsbench.runner.request import Request
+from fsbench.runner.task import Task
 
 
 def plan_jobs(request: Request) -> list[Job]:
     # The cheap checks come first: preparing the data may take minutes.
-    protocol, device = load_protocol(request.protocol, request.settings), choose_device(request.device)
+    protocol = load_protocol(request.protocol, request.settings)
+    if request.executor == "slurm":
+        slurm.check(request)
+    device = choose_device("cpu" if request.executor == "slurm" else request.device)  # A login node has no GPU.
     for plugin in request.plugins:
         load_plugin(plugin)
     given = _given_checkpoint(request) if request.weights else None
@@ -40,26 +45,31 @@ def plan_jobs(request: Request) -> list[Job]:
     jobs: dict[str, Job] = {}
     if given:
         _check_sizes(given.header.preprocessing.image_size if given.header else None, tested)
-        jobs[given.digest] = Job(given, setup, tests)
-    for seed, (method, shot) in product(request.seeds, methods):
+        jobs[given.digest] = Job(given, setup, tests, request)
+    for seed, (written, method, shot) in product(request.seeds, methods):
         _check_sizes(data[request.dataset].info.identity.image_size, tested)
         course = plan_course(method, data[request.dataset], protocol, seed, request.way, shot)
-        job = jobs.setdefault(course.key, Job(course, setup, []))
+        job = jobs.setdefault(course.key, Job(course, setup, [], request))
         job.tests += [test for test in tests if test.spec.shot == shot and test not in job.tests]
+        shots = list(dict.fromkeys(test.spec.shot for test in job.tests))
+        job.request = request.model_copy(update={"methods": [written], "seeds": [seed], "shots": shots})
     for job in jobs.values():
+        if request.executor:
+            Task.of(job, request.device)  # Which refuses a method that cannot travel.
         job.check()
     if request.k and all(job.method.k is None for job in jobs.values()):
         progress.say("None of these methods has a k, so --k changes nothing.")
     return list(jobs.values())
 
 
-def _methods_by_shot(request: Request) -> Iterator[tuple[MethodSpec, int]]:
-    for name, options in map(parse_method, request.methods):
+def _methods_by_shot(request: Request) -> Iterator[tuple[str, MethodSpec, int]]:
+    for written in request.methods:
+        name, options = parse_method(written)
         tied_options = find_entry(name).cls.traits.tied_options
         if taken := options.keys() & (tied := tied_options(request.way, request.shots[0])).keys():
             raise UsageError(f"{name} takes its {min(taken)} from the test. Use --way and --shots, not the option.")
         method = MethodSpec.of(name, options | tied)
-        yield from ((method.changed(**tied_options(request.way, shot)), shot) for shot in request.shots)
+        yield from ((written, method.changed(**tied_options(request.way, shot)), shot) for shot in request.shots)
 
 
 def _given_checkpoint(request: Request) -> Checkpoint:

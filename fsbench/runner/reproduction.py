@@ -19,6 +19,7 @@ from fsbench.report.document import Table
 from fsbench.runner.request import Request
 
 if TYPE_CHECKING:
+    from fsbench.runner.executors import Outcome
     from fsbench.runner.job import Job
 
 
@@ -41,6 +42,9 @@ def reproduce(
     plugins: Place | Iterable[Place] = (),
     device: str = "auto",
     out: Place = "runs",
+    executor: str | None = None,
+    workers: int | None = None,
+    slurm: Mapping[str, Any] | None = None,
     quiet: bool = False,
 ) -> Path:
     """Run experiments, and return the path of their report's page. The arguments are those of `fsbench reproduce`."""
@@ -48,7 +52,9 @@ def reproduce(
     with progress.silenced(quiet):
         reproduction = Reproduction.of(**arguments)
         progress.say("\n".join(reproduction.outline()))
-        reproduction.run()
+        outcome = runner.execute(reproduction.jobs)
+        reproduction.report(outcome)
+    outcome.raise_failures()
     return reproduction.page
 
 
@@ -64,7 +70,7 @@ class Reproduction:
         choice = Choice.checked({name: arguments.pop(name) for name in Choice.model_fields})
         experiments = load_experiments(choice.experiments)
         pairs = _chosen_pairs(experiments, choice.datasets)
-        _check_data({name for each in pairs for pair in each for name in pair})
+        _check_data([pair for each in pairs for pair in each])
         jobs: list[Job] = []
         for experiment, own_pairs in zip(experiments, pairs, strict=True):
             for dataset in dict.fromkeys(trained for trained, _ in own_pairs):
@@ -77,8 +83,7 @@ class Reproduction:
                 )
                 each_k = choice.train_each_k or experiment.train_each_k
                 jobs += (job for part in (_by_k(request) if each_k else [request]) for job in runner.plan(part))
-        if (request.out / "records").exists() and any((request.out / "records").iterdir()):
-            read_records([request.out])  # A damaged record must not show only after hours of work.
+        read_records([request.out], may_be_empty=True)  # A damaged one must not show only after hours of work.
         shown = [e.model_copy(update={"methods": _shown_methods(e, choice.methods)}) for e in experiments]
         return cls(shown, _merged(jobs), request.out)
 
@@ -103,13 +108,17 @@ class Reproduction:
             work = f"{'train, and ' * trains}test on {tests}: {_about(seconds)}" if seconds else "done already"
             yield f"{job.title}: {work}"
         cells = sum(job.missing_cells() for job in self.jobs)
-        yield f"Models to train: {len(trained)}. Cells to test: {cells}." + f" In all {_about(total)}." * bool(total)
+        yield (
+            f"Models to train: {len(trained)}. Cells to test: {cells}."
+            + f" In all {_about(total)}, one at a time here." * bool(total)
+        )
 
-    def run(self) -> list[Table]:
-        """Do the work, report on the whole results folder, and return the tables of what was asked for."""
+    def report(self, outcome: "Outcome") -> list[Table]:
+        """Report on the whole results folder, and return the tables of what was asked for."""
         from fsbench.report.writing import write
 
-        keys = {result.record.key for result in runner.execute(self.jobs)}
+        if not (keys := {result.record.key for result in outcome.results}):
+            return []
         asked = {experiment.name for experiment in self.experiments if experiment.of_paper}
         others = [experiment for experiment in load_experiments(["all"]) if experiment.name not in asked]
         report = write(read_records([self.out]), self.page.parent, self.experiments + others, current=keys)
@@ -129,11 +138,11 @@ def _chosen_pairs(experiments: list[Experiment], datasets: list[str]) -> list[li
     return pairs
 
 
-def _check_data(names: set[str]) -> None:
+def _check_data(pairs: list[tuple[str, str]]) -> None:
     """Nothing is downloaded: that could be several gigabytes, on terms that the user should read."""
-    if missing := sorted((names & KNOWN.keys()) - set(catalog.added_names())):
+    if missing := sorted(({name for pair in pairs for name in pair} & KNOWN.keys()) - set(catalog.added_names())):
         mends = (f"  fsbench data add {name} PATH    (or: fsbench data download {name})" for name in missing)
-        ready = sorted(names - set(missing))
+        ready = sorted({name for pair in pairs if set(pair).isdisjoint(missing) for name in pair})
         rest = f"\nTo run only what is ready: --datasets {','.join(ready)}" * bool(ready)
         raise UsageError(f"Not prepared yet: {', '.join(missing)}. Add each with:\n" + "\n".join(mends) + rest)
 

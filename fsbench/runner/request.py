@@ -1,7 +1,7 @@
 """What the user asked for, from the command line or from Python."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveInt
 
@@ -23,6 +23,9 @@ class Request(Arguments):
     weights: UserPath | None = None
     device: str = "auto"
     out: UserPath = Path("runs")
+    executor: Literal["local", "slurm"] | None = None
+    workers: PositiveInt | None = None
+    slurm: dict[str, str | int | bool] = Field(default={})
     dry_run: bool = False
 
     @classmethod
@@ -34,4 +37,8 @@ class Request(Arguments):
             raise UsageError(
                 "--seeds is for training, and --weights trains nothing. For other episodes, set test.seed."
             )
-        return request
+        if request.slurm and request.executor != "slurm":
+            raise UsageError("--slurm is for --executor slurm.")
+        if request.workers and request.executor == "slurm":
+            raise UsageError("--workers is for this machine. To limit Slurm's jobs: --slurm array_parallelism=N")
+        return request.model_copy(update={"executor": "local"}) if request.workers else request

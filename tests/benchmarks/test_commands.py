@@ -4,10 +4,12 @@ import os
 import subprocess
 import sys
 import timeit
+from itertools import product
 
 import pytest
 
 from tests.helpers import encoded, noise, write_files
+from tests.report.made import paper_grid, record
 
 GIGABYTE = 1e9
 PEAK_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -83,3 +85,23 @@ def test_memory_of_a_test_as_large_as_mini_imagenets(benchmark, report, tmp_path
     line = "run --methods dn4:k=3 --dataset large --shots 1 --set train.steps=0"
     fsbench("data add large large")
     report(benchmark.pedantic(fsbench, [line]), "GB", under=3)
+
+
+def test_memory_growth_from_500_to_5000_steps(benchmark, report, dataset):
+    line = f"run --methods dn4 --dataset {dataset(28)} --shots 1 --set train.way=4 --set test.episodes=2"
+    line += " --set val.episodes=2 --set"
+    fsbench(line, "train.steps=1")  # Compiling has a peak of its own.
+    short = fsbench(line, "train.steps=500")
+    long = benchmark.pedantic(fsbench, [line, "train.steps=5000"])
+    report(1000 * (long - short), "MB", under=20, detail=f"from {short:.3f} GB")
+
+
+@pytest.mark.parametrize("shape", ["the paper's tables", "200 methods", "250 data sets"])
+def test_report_on_1000_records(seconds, report, shape):
+    if shape == "the paper's tables":
+        paper_grid(seeds=range(9), episodes=600)
+    else:
+        methods, sets = (200, 1) if shape == "200 methods" else (2, 250)
+        for method, data, shot in product(range(methods), range(sets), range(1, 1 + 1000 // (methods * sets))):
+            record(f"method{method}" if method else "dn4", data=f"own{data}", shot=shot, episodes=600)
+    report(seconds(fsbench, "report", rounds=1), "s", under=15)

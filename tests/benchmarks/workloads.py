@@ -11,7 +11,7 @@ from fsbench.engine.batches import line_up, to_input
 from fsbench.engine.course import plan_course
 from fsbench.engine.devices import true_float32
 from fsbench.engine.evaluation import evaluate
-from fsbench.engine.training import Trainer
+from fsbench.engine.trainer import Trainer
 from fsbench.nn import nearest
 from fsbench.options import parse_method
 from fsbench.protocols import load_protocol

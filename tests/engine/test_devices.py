@@ -5,7 +5,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from fsbench.engine import feed, training
+from fsbench.engine import feed
+from fsbench.engine.trainer import Trainer
 from fsbench.nn import search
 from fsbench.registry import entries
 from tests.helpers import QUICK, course, quick_run
@@ -39,7 +40,7 @@ def test_a_step_reads_no_value_and_copies_only_a_few_numbers(name, tiny, monkeyp
     monkeypatch.setattr(feed, "upload", upload)
     adam = torch.optim.AdamW  # Its fused form is not there for the meta device.
     monkeypatch.setattr(torch.optim, "AdamW", lambda *arguments, **_: adam(*arguments))
-    trainer = training.Trainer(course(tiny, method=name), torch.device("meta"))
+    trainer = Trainer(course(tiny, method=name), torch.device("meta"))
     trainer.step(0)
     with HostTensors() as mixed:
         assert trainer.step(1).is_meta
@@ -50,7 +51,7 @@ def test_a_step_reads_no_value_and_copies_only_a_few_numbers(name, tiny, monkeyp
 @pytest.mark.gpu
 @every_method
 def test_a_step_never_waits_for_the_gpu(name, tiny):
-    trainer = training.Trainer(course(tiny, method=name), torch.device("cuda"))
+    trainer = Trainer(course(tiny, method=name), torch.device("cuda"))
     trainer.step(0)
     torch.cuda.set_sync_debug_mode("error")
     try:

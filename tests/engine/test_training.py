@@ -7,6 +7,7 @@ import fsbench
 from fsbench.engine import training
 from fsbench.engine.checkpoints import read_checkpoint
 from fsbench.engine.optimiser import schedule
+from fsbench.engine.trainer import Trainer
 from fsbench.protocols import load_protocol
 from tests.helpers import QUICK, added, class_files, course, quick_run
 
@@ -47,7 +48,7 @@ def test_the_selected_state_is_the_one_kept(tiny, monkeypatch, keep, step):
         states.append(trainer.method.backbone[0].conv.weight.clone())
         return {1: next(accuracies)}
 
-    monkeypatch.setattr(training.Trainer, "validate", validate)
+    monkeypatch.setattr(Trainer, "validate", validate)
     settings = QUICK | {"train.steps": 6, "val.rounds": 3, "val.keep": keep}
     method, summary = training.train(course(tiny, settings=settings), CPU)
     assert ([point.step for point in summary.curve], summary.kept_step) == ([2, 4, 6], step)
@@ -73,7 +74,7 @@ def test_validation_leaves_training_and_the_callers_random_state_alone(tiny):
 
 
 def test_freezing_stops_only_the_statistics(tiny):
-    trainer = training.Trainer(course(tiny, method="ldca", settings=QUICK | {"train.freeze_norm_after": 1}), CPU)
+    trainer = Trainer(course(tiny, method="ldca", settings=QUICK | {"train.freeze_norm_after": 1}), CPU)
     norm = trainer.method.backbone[0].norm
     trainer.step(0)
     mean, weight = norm.running_mean.clone(), norm.weight.clone()
@@ -86,7 +87,7 @@ def test_freezing_stops_only_the_statistics(tiny):
 
 @pytest.mark.parametrize("protocol", ["fast", "paper"])
 def test_every_parameter_is_trained(tiny, protocol):
-    trainer = training.Trainer(course(tiny, protocol, "ldca", settings=QUICK | {"train.weight_decay": 0}), CPU)
+    trainer = Trainer(course(tiny, protocol, "ldca", settings=QUICK | {"train.weight_decay": 0}), CPU)
     before = {name: part.clone() for name, part in trainer.method.named_parameters()}
     trainer.step(0)
     assert [name for name, part in trainer.method.named_parameters() if torch.equal(part, before[name])] == []
@@ -130,7 +131,7 @@ def test_an_unused_default_backbone_is_not_counted(tiny):
 
 
 def test_the_first_loss_that_is_not_finite_is_named(tiny, monkeypatch):
-    monkeypatch.setattr(training.Trainer, "step", lambda _, number: torch.tensor(1.0 if number < 26 else torch.inf))
+    monkeypatch.setattr(Trainer, "step", lambda _, number: torch.tensor(1.0 if number < 26 else torch.inf))
     with pytest.raises(fsbench.JobError, match=r"inf at step 27\."):
         training.train(course(tiny, settings=QUICK | {"train.steps": 50}), CPU)
 
@@ -139,7 +140,7 @@ def test_bfloat16_reaches_the_convolutions_but_not_the_search(tiny):
     losses, kinds = [], []
     for half in (False, True):
         torch.manual_seed(0)
-        trainer = training.Trainer(course(tiny, settings=QUICK | {"train.bfloat16": half}), CPU)
+        trainer = Trainer(course(tiny, settings=QUICK | {"train.bfloat16": half}), CPU)
         trainer.method.backbone.register_forward_hook(lambda _, inputs, output: kinds.append(output.dtype))
         losses.append(trainer.step(0))
     assert kinds == [torch.float32, torch.bfloat16]

@@ -81,8 +81,10 @@ def test_the_gate_fails_and_says_why(cli, file, old, new, message):
 def test_fixed_weights_get_a_tight_tolerance(cli):
     shutil.copy(quick_run(shots=1, settings=SETTINGS).weights[0], "fixed.safetensors")
     path = Path("fsbench-baseline.toml")
-    path.write_text('[[run]]\nweights = "fixed.safetensors"\ndataset = "tiny"\nshots = 1')
+    run = '[[run]]\nweights = "fixed.safetensors"\ndataset = "tiny"\nshots = 1\n'
+    path.write_text(f"{run}\n# Again.\n{run}")
     assert cli("check --update").status == 0
+    assert "]\n\n# Again.\n[[run]]" in path.read_text()
     (cell,) = tomllib.loads(path.read_text())["run"][0]["cells"]
     assert cell["tolerance"] == 0.1
     written = path.read_text()
@@ -96,7 +98,7 @@ def test_a_cell_that_could_not_fail_is_not_written(cli):
     Path("mine.py").write_text(PLUGIN.replace("(support, query)\n", "(support, query) * 0\n"))
     Path("fsbench-baseline.toml").write_text(RUN)
     status, _, error = cli("check --update")
-    assert (status, "would pass by guessing" in error, Path("fsbench-baseline.toml").read_text()) == (1, True, RUN)
+    assert (status, "would pass untrained" in error, Path("fsbench-baseline.toml").read_text()) == (1, True, RUN)
 
 
 @pytest.mark.parametrize(

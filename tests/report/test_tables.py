@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from fsbench.report.grids import lay_out
+from fsbench.report.scores import sort_records
+from fsbench.report.sweeps import sweeps_of
 from tests.helpers import python, quick_run
 from tests.report.made import paper_grid, record, report, table, text
 
@@ -108,6 +111,34 @@ def test_the_newer_record_shows_and_older_seeds_are_not_mixed_in():
     assert f"| {newer.accuracy().mean:.2f} ± " in text("table2-fast")
     assert "Superseded records of the same cells are left out for: DN4." in text("table2-fast")
     assert "supersedes them: 3." in page
+
+
+def test_a_model_for_another_shot_does_not_replace_the_right_one():
+    for trained_shot, day in [(5, 0), (1, 1)]:
+        made = record("dn4", 70 + trained_shot, shot=5, settings={"shot": None}, day=day).model_dump(mode="json")
+        made["cell"]["training"]["episodes"]["shot"] = trained_shot
+        Path(f"runs/records/{made['key']}.json").write_text(json.dumps(made))
+    report()
+    assert float(table("table2-fast")[1]["cub, 5-shot, accuracy"]) == pytest.approx(75, abs=1)
+    assert [row["Method"] for row in table("cub-fast-test")] == ["DN4", "DN4, trained 1-shot"]
+
+
+def test_a_record_from_before_a_setting_existed_has_its_default():
+    old = record("dn4").model_dump(mode="json")
+    del old["cell"]["training"]["settings"]["train"]["bfloat16"]
+    Path(f"runs/records/{old['key']}.json").write_text(json.dumps(old))
+    record("ldca", 70)
+    report()
+    assert bold("table2-fast") == ["LDCA"]
+
+
+def test_a_sweep_has_the_same_seeds_and_source_at_every_k():
+    shared = [record("dn4", 50, data="own", k=k) for k in (1, 3)]
+    others = [record("dn4", 70, data="own", k=1, seed=1), record("ldca", data="own", k=1)]
+    edited = record("ldca", data="own", k=3, source="edited")
+    (grid,) = lay_out(sort_records([*shared, *others, edited]), [], "dn4")
+    (sweep,) = sweeps_of(grid, grid.panels[0])
+    assert sweep.percents().mean(1) == pytest.approx([each.accuracy().mean for each in shared])
 
 
 def test_the_papers_tables_have_its_shape():

@@ -34,9 +34,8 @@ def test_a_verdict_needs_three_seeds_and_an_interval_over_them(leads, direction)
 
 
 def test_a_verdict_gives_the_seeds_interval_and_names_its_conditions():
-    dn4, ldca = (
-        [record(*each, seed=seed).accuracy().mean for seed in range(3)] for each in [("dn4", 60), ("ldca", 65)]
-    )
+    dn4 = [record("dn4", 60, seed=seed).accuracy().mean for seed in range(3)]
+    ldca = [record("ldca", 65 + seed, seed=seed).accuracy().mean for seed in range(3)]
     (verdict,) = verdicts()
     low, high = stats.ttest_rel(ldca, dn4).confidence_interval()
     assert (float(verdict["Lead, low"]), float(verdict["Lead, high"])) == pytest.approx((low, high))
@@ -54,7 +53,7 @@ def test_size_is_judged_apart_from_direction(lead, size):
     assert verdict["Published, lead"] == "28.61"
 
 
-@pytest.mark.parametrize(("lead", "direction"), [(-4, "supported"), (4, "contradicted")])
+@pytest.mark.parametrize(("lead", "direction"), [(-4, "supported (behind)"), (4, "contradicted (ahead)")])
 def test_where_the_paper_loses_the_claim_is_that_loss(lead, direction):
     for seed in range(3):
         record("dn4", 60, data="cars", seed=seed)
@@ -71,7 +70,7 @@ def test_the_best_baseline_is_one_of_the_papers_and_its_seeds_count():
     record("mine", 90)
     against_dn4, against_best = verdicts()
     assert (against_dn4["Direction"], against_best["Direction"]) == ("supported", "one run: behind")
-    assert against_best["Claim"].endswith("2 measured baselines, MADN4")
+    assert against_best["Claim"].endswith("of 2 measured, MADN4")
     assert against_best["Published, lead"] == "18.34"
 
 
@@ -81,7 +80,8 @@ def test_each_table_is_judged_against_what_the_paper_has():
     assert (first[1]["Claim"], first[1]["Published, lead"]) == ("LDCA (k = 3) beats DN4 (k = 3)", "2.22")
     third = table("table3-fast-verdicts")
     assert (third[0]["Direction"], third[0]["Published, lead"], third[0]["Size"]) == ("supported", "", "")
-    assert (third[1]["Direction"], third[1]["Published, lead"]) == ("contradicted", "-0.57")
+    assert (third[1]["Direction"], third[1]["Published, lead"]) == ("contradicted (ahead)", "-0.57")
+    assert third[1]["Claim"] == "LDCA trails the best baseline of 3 measured, BDLA"
 
 
 @pytest.mark.parametrize("trained", [False, True])
@@ -101,11 +101,30 @@ def test_sensitivity_is_the_range_over_k(trained, slope, direction):
     assert ranges == pytest.approx(list(found.values()))
 
 
-def test_luck_in_training_is_rarely_taken_for_a_lead():
+def test_rivals_are_trained_with_the_same_k():
+    for label, accuracy, seeds in [("dn4", 50, 3), ("ldca", 60, 3), ("dn4:k=3", 55, 1), ("ldca:k=3", 58, 1)]:
+        for seed in range(seeds):
+            record(label, accuracy, data="mini-imagenet", k=3, seed=seed)
+    found = verdicts("table1-fast")
+    assert [verdict["Direction"] for verdict in found] == ["supported", "one run: ahead"]
+    differences = [float(row["mini-imagenet, 1-shot, difference"]) for row in table("table1-fast-differences")]
+    assert differences == pytest.approx([float(verdict["Lead, mean"]) for verdict in found])
+
+
+def test_methods_that_share_no_seed_are_paired_in_order():
+    for seed in range(3):
+        record("dn4", 60, seed=seed)
+        record("ldca", 55, seed=seed + 3)
+    assert [(verdict["Direction"], verdict["Seeds"]) for verdict in verdicts()] == [("contradicted", "3")]
+
+
+@pytest.mark.parametrize(("seed_sd", "least"), [(0.1, 0.02), (3, 0.035)])
+def test_luck_in_training_or_in_the_episodes_is_rarely_taken_for_a_lead(seed_sd, least):
     rng = np.random.default_rng(0)
 
     def runs():
-        return {seed: rng.normal(rng.normal(), 1, 50) for seed in range(3)}
+        liking = rng.normal(0, 5, 100)  # Every seed of a method finds the same episodes easy.
+        return {seed: liking + rng.normal(rng.normal(0, seed_sd), 1, 100) for seed in range(3)}
 
     found = [weigh(runs(), [runs()], lambda own, other: t_estimate(own - other)).position for _ in range(2000)]
-    assert 1 - found.count("unclear") / len(found) == pytest.approx(0.05, abs=0.015)
+    assert least < 1 - found.count("unclear") / len(found) < 0.065

@@ -157,7 +157,7 @@ def test_a_loss_that_is_not_finite_stops_the_job_and_leaves_no_record(cli):
     outcome = cli("run --methods cosine --plugin mine.py --dataset tiny --protocol smoke")
     assert outcome.status == 1
     assert "cosine on tiny, seed 0: its loss is nan at step 1" in outcome.err
-    assert list(Path("runs").rglob("*")) == []
+    assert [path.name for path in Path("runs").iterdir()] == ["jobs"]
 
 
 def test_a_plugin_is_listed_and_its_prints_stay_out_of_the_json(cli):

@@ -42,7 +42,8 @@ def table_text(table: Table) -> str:
 
 def report_text(report: Report) -> str:
     floats = [*(each for table in report.tables for each in _floats(table)), *map(_figure, report.plots)]
-    return PREAMBLE + "".join(f"{each}\\clearpage\n" for each in floats) + "\\end{document}\n"
+    notes = "".join(f"{escape(note)}\n" for note in report.notes) + "\\clearpage\n"
+    return PREAMBLE + notes + "".join(f"{each}\\clearpage\n" for each in floats) + "\\end{document}\n"
 
 
 def _figure(plot: Plot) -> str:

@@ -7,10 +7,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from fsbench.records.schema import Training
+from fsbench.records.statistics import t_estimate
 from fsbench.report.document import Plot
 from fsbench.report.grids import Grid, slug
 from fsbench.report.plots.style import MOST_PANELS, cut, legend, looks, panels, short
-from fsbench.report.sweeps import Sweep, sweeps_of
+from fsbench.report.scores import is_for_one_shot
+from fsbench.report.sweeps import Sweep, seeds_note, sweeps_of
 
 MOST_LINES = 10
 
@@ -23,7 +25,7 @@ def k_plot(grid: Grid) -> Iterator[Plot]:
         modes = dict.fromkeys(sweep.mode for sweeps in found.values() for sweep in sweeps)
         named = {title: {_name(s, len(modes) > 1): s for s in sweeps} for title, sweeps in found.items()}
         names = list(dict.fromkeys(name for sweeps in named.values() for name in sweeps))
-        caption = f"Measured under {grid.protocol}, with 95% bands over episodes."
+        caption = f"Measured under {grid.protocol}, with 95% bands over episodes. {seeds_note(grid)}"
         caption += cut(len(names), MOST_LINES, len(found))
         label = "k" if len(modes) > 1 else f"k ({next(iter(modes))})"
         draw = partial(_draw_sweeps, dict(list(named.items())[:MOST_PANELS]), names[:MOST_LINES], label)
@@ -37,7 +39,8 @@ def curve_plots(grid: Grid, drawn: set[str]) -> Iterator[Plot]:
         for training in (t for panel in grid.panels if row in panel.scores for t in panel.scores[row].trainings):
             if len(training.curve) > 1:
                 copy = training.data.title, training.data.identity.pixels[:8] + training.data.identity.split[:4]
-                by_data.setdefault(copy, {}).setdefault(row.title, {})[training.key] = training
+                line = row.title + f", {training.episodes.shot}-shot" * is_for_one_shot(training)
+                by_data.setdefault(copy, {}).setdefault(line, {})[training.key] = training
     for (title, mark), methods in by_data.items():
         if (keys := {key for trainings in methods.values() for key in trainings}) <= drawn:
             continue
@@ -57,8 +60,8 @@ def _draw_sweeps(found: dict[str, dict[str, Sweep]], names: Sequence[str], label
     handles, styles = {}, looks(names)
     for axes, sweeps in zip(panels(figure, list(found), 2.5, label), found.values(), strict=True):
         for name in (name for name in names if name in sweeps):
-            ks, scores = list(sweeps[name].scores), sweeps[name].scores.values()
-            means, lows, highs, _ = zip(*(score.accuracy for score in scores), strict=True)
+            ks = list(sweeps[name].scores)
+            means, lows, highs, _ = zip(*map(t_estimate, sweeps[name].percents()), strict=True)
             (handles[name],) = axes.plot(ks, means, **styles[name])
             axes.fill_between(ks, lows, highs, color=styles[name]["color"], alpha=0.15, linewidth=0)
         axes.set_xticks(sorted({k for sweep in sweeps.values() for k in sweep.scores}))

@@ -1,0 +1,81 @@
+"""A model, its optimiser and its input: one step of learning, and the state between two."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fsbench.engine.batches import divide
+from fsbench.engine.course import Course
+from fsbench.engine.devices import random_state, restore_random_state
+from fsbench.engine.evaluation import evaluate
+from fsbench.engine.feed import Feed
+from fsbench.engine.optimiser import BATCH_NORMS, Optimiser, schedule
+from fsbench.nn.descriptors import sampling
+
+
+class Trainer:
+    def __init__(self, course: Course, device: torch.device) -> None:
+        self.course, self.device, self.settings = course, device, course.settings.train
+        self.method = course.method.build().to(device)
+        self.feed, self.optimiser = Feed(course, device), Optimiser(self.method, self.settings)
+
+    def step(self, number: int) -> Tensor:
+        """Learn from one episode, and return its loss. Nothing here waits for a GPU."""
+        settings, spec = self.settings, self.course.episodes.spec
+        self._set_modes(number)
+        images = self.feed.images(number)
+        with torch.autocast(self.device.type, torch.bfloat16) if settings.bfloat16 else nullcontext():
+            features = self.method.embed(images)
+        features = features.float() if features.dtype == torch.bfloat16 else features
+        with sampling(settings.sampled_descriptors):
+            losses = [
+                self.method.loss(
+                    *divide(features.index_select(0, places), spec.way, spec.shot), labels, self.course.logit_scale
+                )
+                for places, labels in self.feed.roles(number)
+            ]
+        loss = torch.stack(losses).mean()
+        self.method.zero_grad()
+        loss.backward()
+        self.optimiser.step(float(settings.rate_factor) * schedule(settings, number, spec.count))
+        return loss.detach()
+
+    def validate(self, scratch: Path | None) -> dict[int, float]:
+        sets = self.course.validation
+        counts = evaluate(self.method, sets, self.device, scratch=scratch) if sets else []
+        specs = (episodes.spec for episodes in sets)
+        return {s.shot: 100 * float(c.mean()) / (s.way * s.queries) for s, c in zip(specs, counts, strict=True)}
+
+    def count_parameters(self) -> int:
+        """Without a default backbone that the last step did not use, as its `embed` has a network of its own."""
+        parts = set(self.method.parameters())
+        backbone = {part for name, part in self.method.named_parameters() if name.startswith("backbone.")}
+        if any(part.grad is not None for part in parts) and all(p.requires_grad and p.grad is None for p in backbone):
+            parts -= backbone
+        return sum(part.numel() for part in parts)
+
+    def state(self) -> dict[str, Any]:
+        """All that the next step depends on. Episodes and views follow from the step's number."""
+        return {
+            "weights": self.method.state_dict(),
+            "buffers": dict(self.method.named_buffers()),  # A state dict leaves out those that are not persistent.
+            "optimisers": self.optimiser.state(),
+            "generators": random_state(self.device),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.method.load_state_dict(state["weights"])
+        for name, buffer in self.method.named_buffers():
+            buffer.copy_(state["buffers"][name])
+        self.optimiser.restore(state["optimisers"])
+        restore_random_state(state["generators"], self.device)
+
+    def _set_modes(self, number: int) -> None:
+        self.method.train()
+        if self.settings.freeze_norm_after is not None and number >= self.settings.freeze_norm_after:
+            for layer in self.method.modules():
+                if isinstance(layer, BATCH_NORMS):
+                    layer.eval()

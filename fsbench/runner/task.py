@@ -1,0 +1,56 @@
+"""A job as it travels to another process, which plans it anew from its request."""
+
+import os
+import sys
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Self
+
+from fsbench import progress, runner
+from fsbench.errors import JobError, UsageError
+from fsbench.runner.ledger import Sheet
+from fsbench.runner.request import Request
+
+if TYPE_CHECKING:
+    from fsbench.runner.job import Job
+
+
+@dataclass(frozen=True)
+class Task:
+    request: Request
+    sheet: Sheet
+    module: str | None
+    """The one that registers the method, unless a plug-in does."""
+    search_path: list[str]
+
+    @classmethod
+    def of(cls, job: "Job", device: str) -> Self:
+        entry = job.method.entry
+        if entry.registered_in == "__main__" or entry.file is None:
+            raise UsageError(
+                f"Other processes cannot import {entry.name}. Move it to a file, and give that as a plug-in."
+            )
+        request = job.request.model_copy(update={"device": device, "executor": None, "workers": None, "slurm": {}})
+        module = None if entry.registered_in.startswith("fsbench_plugin_") else entry.registered_in
+        return cls(request, job.sheet, module, [os.fspath(place) for place in sys.path])
+
+    def __call__(self) -> None:
+        sys.path[:] = dict.fromkeys([*self.search_path, *sys.path])
+        try:
+            job = self._plan()
+        except Exception as error:
+            self.sheet.fail(str(error))
+            raise
+        from fsbench.runner.attempt import attempt
+
+        with progress.silenced(True):  # The job's log has every line.
+            attempt(job)
+
+    def _plan(self) -> "Job":
+        runner.load_engine()
+        if self.module:
+            import_module(self.module)
+        (job,) = runner.plan(self.request)
+        if job.sheet != self.sheet:
+            raise JobError("its source, protocol or data changed after the run began. Run the command again.")
+        return job
