@@ -20,12 +20,9 @@ def running_job():
     return subprocess.check_output(["squeue", "--noheader", "--states=R", "--format=%i"], text=True).strip()
 
 
-@pytest.mark.parametrize(
-    "stop", [["scontrol", "requeue"], ["scancel", "--signal=USR2"]], ids=["pre-empted", "warned of its time limit"]
-)
-def test_a_grid_with_a_requeued_job_gives_a_local_runs_results(stop):
+def test_a_grid_with_a_requeued_job_gives_a_local_runs_results():
     process = held_at(3, f"{ON_SLURM} --methods marking,protonet --seeds 0,1 --slurm array_parallelism=1")
-    subprocess.run([*stop, running_job()], check=True)
+    subprocess.run(["scontrol", "requeue", running_job()], check=True)
     time.sleep(1)  # For the signal to pass through Slurm's daemons.
     Path("hold").write_text("4")  # A pre-empted job goes on until it is killed.
     wait_for(lambda: any(Path("runs/unfinished").glob("*.state")))
@@ -37,6 +34,17 @@ def test_a_grid_with_a_requeued_job_gives_a_local_runs_results(stop):
     assert len(set(steps())) == 3
     finish(start(f"{RUN} --methods marking,protonet --seeds 0,1 --out local"))
     assert (len(results()), results()) == (8, results("local"))
+
+
+def test_a_job_that_reaches_its_time_limit_is_requeued_and_repeats_no_step():
+    crawl = "time.sleep(10 * ('SLURM_JOB_ID' in os.environ and 'SLURM_RESTART_COUNT' not in os.environ))"
+    Path("marking.py").write_text(
+        MARKING.replace("            hold, step", f"            {crawl}\n            hold, step")
+    )
+    finish(start(f"{ON_SLURM} --slurm time=1"))
+    assert (len(steps()), len(set(steps())) > 1) == (STEPS, True)
+    finish(start(f"{RUN} --out local"))
+    assert results() == results("local")
 
 
 def test_a_killed_job_is_not_waited_for_and_is_retried():
