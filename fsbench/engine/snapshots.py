@@ -1,6 +1,7 @@
 """A training's whole state on disk: a line of JSON, and then tensors as `torch.save` writes them."""
 
 import hashlib
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,13 @@ def read_snapshot(path: Path) -> tuple[History, dict[str, Any]] | None:
         progress.say(f"{path} is damaged, so this training starts again from its first step.")
         return None
     return header.history, torch.load(BytesIO(content), map_location="cpu", weights_only=True)
+
+
+def saved_step(path: Path) -> int:
+    """From the first line alone."""
+    with suppress(FileNotFoundError, DamagedError), path.open("rb") as file:
+        return Header.parse(file.readline(), path).history.step
+    return 0
 
 
 def _digest_of(history: History, content: bytes) -> str:

@@ -1,5 +1,6 @@
 """About how long work will take on this machine, from timing a little of it."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -29,15 +30,15 @@ class Stopwatch:
     device: torch.device
     _seconds: dict[Any, Any] = field(default_factory=dict)
 
-    def training(self, course: Course) -> float:
+    def training(self, course: Course, done: int) -> float:
         spec, total = course.episodes.spec, 0.0
-        for size, steps in Counter(map(course.size_at, range(spec.count))).items():
+        for size, steps in Counter(map(course.size_at, range(done, spec.count))).items():
             shape = "step", course.method.label, size, spec.way, spec.shot, spec.queries
             if shape not in self._seconds:
                 number = next(step for step in range(spec.count) if course.size_at(step) == size)
                 self._seconds[shape] = self._time_step(course, number)
             total += steps * self._seconds[shape]
-        rounds = min(course.settings.val.rounds, spec.count)
+        rounds = math.ceil(min(course.settings.val.rounds, spec.count) * (1 - done / max(1, spec.count)))
         return total + rounds * self.tests(course.method, course.validation, [course.method.k])
 
     def tests(self, method: MethodSpec, sets: Sequence[Episodes], ks: Sequence[int | None]) -> float:

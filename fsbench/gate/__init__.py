@@ -11,8 +11,9 @@ from fsbench.errors import JobError, MethodError, UsageError, some
 from fsbench.gate.baseline import DEFAULT, Baseline, Expected
 from fsbench.gate.outcome import Line, Outcome, compare
 from fsbench.records.schema import Record
-from fsbench.records.statistics import prediction_margin
+from fsbench.records.statistics import mean_margin, prediction_margin
 from fsbench.runner.request import Request
+from fsbench.storage import digest
 
 FALSE_ALARMS = 0.001  # For each retrained cell.
 LEAST_RETRAINED = 1.0
@@ -84,14 +85,17 @@ def _expected(records: list[Record]) -> Expected:
     tolerance = max(LEAST_FIXED, 100 * NEAR_TIES / queries)
     if len(records) > 1:
         tolerance = max(tolerance, LEAST_RETRAINED, prediction_margin(accuracies, FALSE_ALARMS))
+    identity, synthetic = cell.test_data.identity, cell.test_data.synthetic
     return Expected(
         method=cell.method.label,
-        test_on=cell.test_data.identity.name,
+        test_on=identity.name,
         shot=cell.episodes.shot,
         k=cell.k,
         accuracy=round(fmean(accuracies), 2),
         tolerance=round(tolerance, 2),
-        episodes=records[0].episodes_digest,
+        episodes=digest(cell.episodes, identity.split) if synthetic else records[0].episodes_digest,
+        drawing=identity.pixels if synthetic else None,
+        redrawn_margin=mean_margin(records[0].percents(), FALSE_ALARMS),
     )
 
 

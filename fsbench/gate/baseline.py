@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import tomlkit
-from pydantic import BeforeValidator, Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from fsbench.arguments import Arguments, Several, read_toml
 from fsbench.errors import UsageError
@@ -23,8 +23,12 @@ class Expected(Model):
     k: int | None = None
     accuracy: float
     tolerance: NonNegativeFloat
-    episodes: Annotated[str, BeforeValidator(str)]
-    """A digest of the test's images and episodes."""
+    episodes: str
+    """A digest of the test's episodes, and of its images unless they are synthetic."""
+    drawing: str | None = None
+    """A digest of synthetic images, which other releases of the libraries that draw them may change."""
+    redrawn_margin: float = Field(default=0, exclude=True)
+    """What the tolerance grows by then, as the episodes hold other images."""
 
     @property
     def name(self) -> tuple[str, str, int, int | None]:

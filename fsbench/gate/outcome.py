@@ -1,5 +1,6 @@
 """Old and new figures side by side, and whether they pass."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -10,6 +11,7 @@ from fsbench.records.statistics import ROUNDING
 from fsbench.report.document import MISSING, Entry, Header, Table
 
 PASSING = ("ok", "rose")
+REDRAWN = "The synthetic images are drawn differently here, so tolerances are wider. --update makes them tight again."
 MEANINGS = {
     "rose": "above the tolerance. If that is meant, --update raises the baseline.",
     "DROPPED": "below the baseline by more than the tolerance.",
@@ -26,13 +28,21 @@ class Line(NamedTuple):
     new: Expected | None
 
     @property
+    def redrawn(self) -> bool:
+        return bool(self.old and self.new and self.old.drawing != self.new.drawing)
+
+    @property
+    def tolerance(self) -> float:
+        return math.hypot(self.cell.tolerance, self.new.redrawn_margin if self.new and self.redrawn else 0)
+
+    @property
     def status(self) -> str:
         if self.old is None or self.new is None:
             return "NOT RUN" if self.old else "NO BASELINE"
         if self.old.episodes != self.new.episodes:
             return "OTHER EPISODES"
         change = self.new.accuracy - self.old.accuracy
-        return "ok" if abs(change) <= self.old.tolerance + ROUNDING else "rose" if change > 0 else "DROPPED"
+        return "ok" if abs(change) <= self.tolerance + ROUNDING else "rose" if change > 0 else "DROPPED"
 
 
 @dataclass(frozen=True)
@@ -56,14 +66,15 @@ class Outcome:
                 for status, meaning in MEANINGS.items()
                 if status in statuses and not self.updated
             ),
+            *[REDRAWN] * (any(line.redrawn for line in self.lines) and not self.updated),
             *self.problems,
         ]
         title = "Baseline updated" if self.updated else f"Accuracy check {'passed' if self.passed else 'failed'}"
         return Table("check", title, headers, [self._entries(line) for line in self.lines], notes)
 
     def _entries(self, line: Line) -> list[Entry]:
-        cell, limit = line.cell, line.new if self.updated else line.old
-        figures = [line.old and line.old.accuracy, line.new and line.new.accuracy, limit and limit.tolerance]
+        cell, tolerance = line.cell, (line.new and line.new.tolerance) if self.updated else line.tolerance
+        figures = [line.old and line.old.accuracy, line.new and line.new.accuracy, tolerance]
         result = ("written" if line.new else "removed") if self.updated else line.status
         return [
             *map(Entry, [cell.method, line.source, cell.test_on, str(cell.shot), str(cell.k or "")]),

@@ -74,6 +74,11 @@ def prediction_margin(values: Sequence[float], risk: float) -> float:
     return float(stdtrit(len(values) - 1, 1 - risk) * np.std(values, ddof=1) * np.sqrt(1 + 1 / len(values)))
 
 
+def mean_margin(values: Values, risk: float) -> float:
+    """How far the mean of as many other values falls below the mean of these, with probability `risk`."""
+    return float(stdtrit(len(values) - 1, 1 - risk) * np.sqrt(2) * _standard_error(values))
+
+
 def _standard_error(samples: Values) -> Values:
     error: Values = samples.std(-1, ddof=1) / np.sqrt(samples.shape[-1])
     return error

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from fsbench.experiments import Experiment
 from fsbench.report.document import Plot, Report, Section
-from fsbench.report.grids import Grid, lay_out
+from fsbench.report.grids import Grid
+from fsbench.report.layout import lay_out
 from fsbench.report.measured import accuracy_table, difference_table, spread_table
 from fsbench.report.paper import published_table
 from fsbench.report.plots.dots import difference_plot, published_plot, transfer_plot

@@ -1,8 +1,6 @@
-"""Scores laid out as methods by data sets and shots: once for each experiment, and then all that is left."""
+"""Scores laid out as methods by data sets and shots."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,10 +9,9 @@ from pydantic import TypeAdapter, ValidationError
 from fsbench.data.identity import Identity
 from fsbench.experiments import Experiment
 from fsbench.options import parse_method, spell
-from fsbench.report.captions import heading, protocol_of
-from fsbench.report.rows import spell_changes, with_changes
-from fsbench.report.scores import Column, Row, Score, Study, row_order, shared_settings, without_factors
-from fsbench.storage import digest, file_name
+from fsbench.report.captions import protocol_of
+from fsbench.report.scores import Row, Score
+from fsbench.storage import file_name
 
 
 class Group(NamedTuple):
@@ -77,15 +74,6 @@ class Grid:
         return {row: nearest(row) for row in self.rows if offers and row in scores and row not in offers}
 
 
-def lay_out(study: Study, experiments: Sequence[Experiment], reference: str) -> list[Grid]:
-    grids = [grid for experiment in experiments for grid in _grids_of(experiment, study)]
-    shown = {id(score) for grid in grids for score in grid.scores}
-    rest = (grid for grid in _plain_grids(study, reference) if any(id(score) not in shown for score in grid.scores))
-    grids = list(_distinguished([*grids, *rest]))
-    uses = Counter(grid.name.lower() for grid in grids)
-    return [grid if uses[grid.name.lower()] == 1 else _renamed(grid) for grid in grids]
-
-
 def slug(*parts: str) -> str:
     """A name that LaTeX takes for a file or a label."""
     return file_name(*(part.encode("ascii", "replace").decode() for part in parts))
@@ -105,107 +93,3 @@ def _means(text: str, value: Any) -> bool:
         return text == spell(value) or bool(TypeAdapter(type(value)).validate_python(text) == value)
     except ValidationError:
         return False
-
-
-def _grids_of(experiment: Experiment, study: Study) -> Iterator[Grid]:
-    groups: dict[Group, Study] = defaultdict(dict)
-    for column, scores in study.items():
-        kept = {row: s for row, s in scores.items() if _fits(experiment, column) and _belongs(experiment, row, s)}
-        if kept:
-            groups[Group(column.conditions, column.trained_on if experiment.test_on else None)][column] = kept
-    for group, columns in groups.items():
-        panels = []
-        for test_on in experiment.test_on or experiment.datasets:
-            own = {column: scores for column, scores in columns.items() if column.tested_on.name == test_on}
-            panels += _panels(own, experiment.shots) or [Panel(test_on, test_on, s, {}) for s in experiment.shots]
-        name, rows = slug(experiment.name, next(iter(columns)).protocol), _rows_of(experiment, panels)
-        # The results of another experiment do not make an ablation or a sweep.
-        forms = {(row.label, row.k) for panel in panels for row in panel.scores}
-        varies = len(forms) > len({label.partition(":")[0] for label, _ in forms})
-        if not experiment.of_paper or experiment.show_other_methods or varies:
-            yield Grid(name, experiment.title, group, rows, panels, experiment.reference, experiment)
-
-
-def _fits(experiment: Experiment, column: Column) -> bool:
-    spec, source, target = column.episodes, column.trained_on, column.tested_on
-    if not source or spec.split != "test" or spec.way != experiment.way or spec.shot not in experiment.shots:
-        return False
-    return (source.name, target.name) in experiment.pairs() and (source == target or bool(experiment.test_on))
-
-
-def _belongs(experiment: Experiment, row: Row, score: Score) -> bool:
-    if row.k and not (row.k in experiment.k if experiment.k else row.k == score.train_k):
-        return False
-    if any(is_method(written, row, score) for written in experiment.methods):
-        return True
-    return experiment.show_other_methods and row.name not in {parse_method(each)[0] for each in experiment.methods}
-
-
-def _rows_of(experiment: Experiment, panels: list[Panel]) -> list[Row]:
-    """The experiment's methods in its order, measured or not, and then any others."""
-    measured = {row: score for panel in panels for row, score in panel.scores.items()}
-    rows = []
-    for written in experiment.methods:
-        own = [row for row, score in measured.items() if is_method(written, row, score)]
-        if own and own[0].k:
-            own += [Row(own[0].family, k) for k in experiment.k if k not in {row.k for row in own}]
-        rows += sorted(own, key=row_order) or [Row(written, None)]
-    return list(dict.fromkeys(rows + sorted(measured, key=row_order)))
-
-
-def _plain_grids(study: Study, reference: str) -> Iterator[Grid]:
-    groups: dict[Group, Study] = defaultdict(dict)
-    for column, scores in study.items():
-        groups[Group(column.conditions, column.trained_on)][column] = scores
-    for group, columns in groups.items():
-        rows = sorted({row for scores in columns.values() for row in scores}, key=row_order)
-        rows.sort(key=lambda row: row.name != reference.partition(":")[0])
-        panels = _panels(columns, sorted({column.episodes.shot for column in columns}))
-        first = next(iter(columns))
-        source = first.trained_on.name if first.trained_on else "weights"
-        name = slug(source, first.protocol, first.episodes.split)
-        title = heading([score.cell for panel in panels for score in panel.scores.values()])
-        yield Grid(name, title, group, rows, panels, reference)
-
-
-def _panels(columns: Study, shots: Sequence[int]) -> list[Panel]:
-    """Copies that share a title are told apart by a digest, and so are other episodes of one shape."""
-    copies: dict[Any, dict[int, dict[Row, Score]]] = defaultdict(dict)
-    for column, scores in columns.items():
-        other_episodes = column.episodes_digest if column.episodes.shot in copies[column.tested_on, ""] else ""
-        copies[column.tested_on, other_episodes][column.episodes.shot] = scores
-    titles = {copy: _data_title(by_shot) for copy, by_shot in copies.items()}
-    uses = Counter(titles.values())
-    return [
-        Panel(titles[copy] + _mark(*copy) * (uses[titles[copy]] > 1), copy[0].name, shot, by_shot.get(shot, {}))
-        for copy, by_shot in copies.items()
-        for shot in shots
-    ]
-
-
-def _data_title(by_shot: dict[int, dict[Row, Score]]) -> str:
-    return next(score.cell.test_data.title for scores in by_shot.values() for score in scores.values())
-
-
-def _mark(identity: Identity, episodes: str) -> str:
-    return f" {identity.pixels[:8]}/{identity.split[:8]}" + f", episodes {episodes[:8]}" * bool(episodes)
-
-
-def _distinguished(grids: list[Grid]) -> Iterator[Grid]:
-    namesakes: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    for grid in grids:
-        if (settings := shared_settings(grid.scores[0].cell)) and settings not in namesakes[_trained_under(grid)]:
-            namesakes[_trained_under(grid)].append(settings)
-    for grid in grids:
-        settings, others = shared_settings(grid.scores[0].cell), namesakes[_trained_under(grid)]
-        own = {key: value for key, value in settings.items() if any(other.get(key) != value for other in others)}
-        yield replace(grid, distinction=f" ({spell_changes(own)})") if own else grid
-
-
-def _trained_under(grid: Grid) -> str:
-    training = grid.scores[0].cell.training
-    return with_changes(training.protocol, without_factors(training.changes)) if training else ""
-
-
-def _renamed(grid: Grid) -> Grid:
-    return replace(grid, name=f"{grid.name}-{digest(grid.experiment, grid.group)[:8]}")

@@ -1,45 +1,28 @@
 """One model and its tests: train it unless it is stored, then fill the cells that have no record."""
 
-import time
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
-from fsbench import engine, progress
-from fsbench.data.audit import Finding, Seen
+from fsbench import progress
+from fsbench.data.audit import Seen
 from fsbench.data.episodes import Episodes
-from fsbench.data.store import Dataset
-from fsbench.engine.checkpoints import Checkpoint, describe_method, read_checkpoint, write_checkpoint
+from fsbench.engine.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
 from fsbench.engine.course import Course
-from fsbench.engine.devices import describe_environment
-from fsbench.engine.evaluation import evaluate, work_in
 from fsbench.engine.rehearsal import rehearse_test, rehearse_training
+from fsbench.engine.snapshots import saved_step
 from fsbench.engine.timing import Stopwatch
 from fsbench.engine.training import train
-from fsbench.protocols import Protocol
-from fsbench.records.schema import Cell, Record
+from fsbench.records.schema import Record
 from fsbench.registry import MethodSpec
 from fsbench.report.rows import cell_row, with_changes
+from fsbench.runner.cells import Cells, Setup
 from fsbench.runner.ledger import Sheet
 from fsbench.runner.request import Request
 from fsbench.storage import digest, file_name, remove_partials
-
-
-class Setup(NamedTuple):
-    """What the jobs of one request share."""
-
-    protocol: Protocol
-    device: torch.device
-    out: Path
-    ks: list[int]
-    findings: dict[Dataset, list[Finding]]
 
 
 class Result(NamedTuple):
@@ -49,15 +32,6 @@ class Result(NamedTuple):
 
     def row(self) -> dict[str, Any]:
         return cell_row(self.record, str(self.weights), self.reused)
-
-
-class Slot(NamedTuple):
-    """A cell, and where its record belongs."""
-
-    cell: Cell
-    test: Episodes
-    key: str
-    path: Path
 
 
 @dataclass(eq=False)
@@ -112,7 +86,7 @@ class Job:
     def record_paths(self) -> list[Path]:
         """None are known until the weights are."""
         if not self._paths and self.weights.exists():
-            self._paths = [slot.path for slot in self._slots(self._checkpoint())]
+            self._paths = [slot.path for slot in self._cells().slots()]
         return self._paths
 
     def missing_cells(self) -> int:
@@ -132,7 +106,9 @@ class Job:
 
     def outlook(self) -> dict[str, Any]:
         """The work that is left, for a dry run."""
-        steps = self.model.episodes.spec.count if isinstance(self.model, Course) and not self.weights.exists() else None
+        steps = None
+        if isinstance(self.model, Course) and not self.weights.exists():
+            steps = self.model.episodes.spec.count - saved_step(self._snapshot)
         return {
             "model": self.title,
             "weights": str(self.weights),
@@ -148,13 +124,13 @@ class Job:
         return self.weights == other.weights and others <= own
 
     def training_seconds(self, stopwatch: Stopwatch) -> float:
-        return stopwatch.training(self.model) if isinstance(self.model, Course) else 0
+        return stopwatch.training(self.model, saved_step(self._snapshot)) if isinstance(self.model, Course) else 0
 
     def test_seconds(self, stopwatch: Stopwatch) -> float:
         """For the tests that have a missing cell."""
         left = self.tests
         if self.weights.exists():
-            left = list(dict.fromkeys(slot.test for slot in self._slots(self._checkpoint()) if not slot.path.exists()))
+            left = list(dict.fromkeys(slot.test for slot in self._cells().slots() if not slot.path.exists()))
         return stopwatch.tests(self.method, sorted(left, key=lambda test: test.data.name), self.ks)
 
     def check(self) -> None:
@@ -170,7 +146,11 @@ class Job:
     def run(self) -> None:
         if isinstance(self.model, Course):
             self._train_unless_stored(self.model)
-        self._test_unless_stored(self._checkpoint())
+        self._cells().fill(self.title)
+
+    @property
+    def _snapshot(self) -> Path:
+        return self.setup.out / "unfinished" / f"{self.weights.stem}.state"
 
     @property
     def _model_key(self) -> str:
@@ -181,11 +161,12 @@ class Job:
         protocol = self.setup.protocol
         return [protocol.name, protocol.changes, [[test.data.name, test.spec] for test in self.tests], self.ks]
 
-    def _checkpoint(self) -> Checkpoint:
-        return self.model if isinstance(self.model, Checkpoint) else read_checkpoint(self.weights)
+    def _cells(self) -> Cells:
+        checkpoint = self.model if isinstance(self.model, Checkpoint) else read_checkpoint(self.weights)
+        return Cells(checkpoint, self.method, self.tests, self.ks, self.setup, isinstance(self.model, Course))
 
     def _train_unless_stored(self, course: Course) -> None:
-        snapshot = self.setup.out / "unfinished" / f"{self.weights.stem}.state"
+        snapshot = self._snapshot
         if self.weights.exists():
             progress.say(f"Reusing the trained {self.title}")
         else:
@@ -195,59 +176,3 @@ class Job:
             write_checkpoint(self.weights, self.method, method, training, Seen.of(course.episodes.data).classes)
         with suppress(OSError):
             snapshot.unlink()
-
-    def _test_unless_stored(self, checkpoint: Checkpoint) -> None:
-        slots = list(self._slots(checkpoint))
-        missing = [slot for slot in slots if not slot.path.exists()]
-        if len(missing) < len(slots):
-            progress.say(f"Reusing {len(slots) - len(missing)} of {len(slots)} test results of {self.title}")
-        if missing:
-            shared = checkpoint.build().shares_search
-            passes = defaultdict(list)
-            for slot in missing:
-                remove_partials(slot.path)
-                passes[slot.test.data, None if shared else slot.cell.k].append(slot)
-            for group in passes.values():
-                self._test_in_one_pass(checkpoint, group)
-
-    def _test_in_one_pass(self, checkpoint: Checkpoint, slots: list[Slot]) -> None:
-        start, device, scratch = time.monotonic(), self.setup.device, self.setup.out
-        tests = list(dict.fromkeys(slot.test for slot in slots))
-        ks = sorted({slot.cell.k for slot in slots if slot.cell.k is not None})
-        method = checkpoint.build(self.method.changed(k=ks[0]) if ks else self.method).to(device)
-        with progress.track(f"Testing {self.method.label} on {tests[0].data.info.title}", work_in(tests)) as advance:
-            counts = evaluate(method, tests, device, ks=ks if len(ks) > 1 else (), scratch=scratch, advance=advance)
-        seconds, environment = round(time.monotonic() - start, 2), describe_environment(device)
-        for slot in slots:
-            Record(
-                format_version=Record.FORMAT,
-                key=slot.key,
-                cell=slot.cell,
-                weights_file=self.weights.name,
-                episodes_digest=digest(slot.test.data.info.identity.pixels, slot.test.drawn.tolist()),
-                correct=counts[tests.index(slot.test)][ks.index(slot.cell.k) if slot.cell.k in ks else 0].tolist(),
-                seconds=seconds,
-                environment=environment,
-                created=datetime.now(UTC),
-            ).write(slot.path)
-
-    def _slots(self, checkpoint: Checkpoint) -> Iterator[Slot]:
-        training, protocol = checkpoint.header.training if checkpoint.header else None, self.setup.protocol
-        trains = isinstance(self.model, Course)
-        for test in self.tests:
-            for k in self.ks:
-                cell = Cell(
-                    method=describe_method(self.method),
-                    training=training,
-                    weights_digest=checkpoint.digest,
-                    protocol=protocol.name,
-                    changes={key: v for key, v in protocol.changes.items() if trains or key.startswith("test.")},
-                    test_data=test.data.info,
-                    episodes=test.spec,
-                    k=k,
-                    findings=self.setup.findings[test.data],
-                )
-                # All that a record says of its cell is in its key, so that a reused record is never out of date.
-                key = digest(engine.VERSION, cell.model_dump(exclude={"training"}), training and training.key)
-                name = file_name(cell.method.name, test.data.name, f"{test.spec.shot}shot", key)
-                yield Slot(cell, test, key, self.setup.out / "records" / f"{name}.json")

@@ -16,8 +16,9 @@ from fsbench.options import parse_method
 from fsbench.plugins import load_plugin
 from fsbench.protocols import Protocol, load_protocol
 from fsbench.registry import MethodSpec, find_entry
+from fsbench.runner.cells import Setup
 from fsbench.runner.executors import slurm
-from fsbench.runner.job import Job, Setup
+from fsbench.runner.job import Job
 from fsbench.runner.request import Request
 from fsbench.runner.task import Task
 

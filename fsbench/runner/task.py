@@ -44,7 +44,8 @@ class Task:
         from fsbench.runner.attempt import attempt
 
         with progress.silenced(True):  # The job's log has every line.
-            attempt(job)
+            if attempt(job):
+                sys.exit(1)
 
     def _plan(self) -> "Job":
         runner.load_engine()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fsbench.report.grids import lay_out
+from fsbench.report.layout import lay_out
 from fsbench.report.scores import sort_records
 from fsbench.report.sweeps import sweeps_of
 from tests.helpers import python, quick_run

@@ -76,11 +76,12 @@ def test_a_full_disk_is_named_and_costs_no_earlier_result(cli, monkeypatch, writ
     assert quick_run().accuracy.tolist() == quick_run(out="elsewhere").accuracy.tolist()
 
 
-@pytest.mark.skipif(os.name != "posix" or os.geteuid() == 0, reason="root may write anywhere")
 def test_a_read_only_folder_gives_its_results_and_refuses_new_work(cli):
     quick_run()
     for folder in [Path("runs"), *Path("runs").iterdir()]:
         folder.chmod(0o555)
+    if os.access("runs", os.W_OK):
+        pytest.skip("this user may write anywhere")
     assert cli(f"{RUN} --methods dn4").status == cli("status").status == 0
     status, _, error = cli(f"{RUN} --methods protonet")
     assert (status, "Permission denied" in error, "Training" in error) == (2, True, False)

@@ -42,6 +42,7 @@ def test_a_stopped_run_repeats_no_step(cli, unbroken, number, status):
     Path("hold").unlink()
     assert "Traceback" not in finish(process, status)
     assert states(cli) == ["waiting", "waiting"]
+    assert "train for 5 steps" in cli(f"{RUN} --dry-run").out
     shutil.move("runs", "moved")
     assert "from step 3" in finish(start(f"{RUN} --seeds 0,1 --out moved"))
     assert (results("moved"), len(steps()), list(Path("moved/unfinished").iterdir())) == (unbroken, 2 * STEPS, [])

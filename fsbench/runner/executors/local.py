@@ -10,7 +10,6 @@ from contextlib import suppress
 from itertools import cycle, islice
 
 import torch
-from joblib import cpu_count
 
 from fsbench import progress
 from fsbench.runner.job import Job
@@ -23,7 +22,9 @@ SECONDS_BETWEEN_LOOKS = 0.1
 
 def run(jobs: list[Job], request: Request) -> Iterator[tuple[Job, str | None]]:
     waiting, free = list(jobs), devices_for(request, torch.cuda.device_count())
-    threads = str(max(1, cpu_count() // len(free)))  # Not by the jobs left: a rerun must meet the same count.
+    threads = str(
+        max(1, torch.get_num_threads() // len(free))
+    )  # Not by the jobs left: a rerun must meet the same count.
     running: dict[Job, tuple[subprocess.Popen[bytes], str]] = {}
     try:
         while waiting or running:

@@ -49,6 +49,7 @@ def check(request: Request) -> None:
 def parameters(request: Request) -> dict[str, Any]:
     """submitit's arguments. Any option that it need not know of goes to sbatch as it is."""
     given: dict[str, Any] = {key.lstrip("-").replace("-", "_"): value for key, value in request.slurm.items()}
+    given |= {key: True for key, value in given.items() if value == ""}  # A switch, such as exclusive.
     if request.device.startswith("cuda") and not any(key.startswith(("gpus", "gres")) for key in given):
         given["gpus_per_node"] = 1
     own = dict(DEFAULTS)
