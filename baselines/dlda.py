@@ -14,7 +14,7 @@ class DLDA(fsbench.LocalDescriptorMethod):
     source = "Song et al., 2023"
     fidelity = "reconstructed"
 
-    def __init__(self, k: int = 1, temperature: float = 0.1, max_weight: float = 2.0) -> None:
+    def __init__(self, k: int = 1, temperature: float = 0.1, max_weight: float = 1.05) -> None:
         if temperature <= 0 or max_weight < 1:
             raise fsbench.UsageError("temperature must be above 0, and max_weight at least 1.")
         super().__init__(k)

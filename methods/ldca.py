@@ -37,6 +37,7 @@ class LDCA(fsbench.LocalDescriptorMethod):
 
     source = "Wang and Yan, 2024"
     fidelity = "reconstructed"
+    tuning = fsbench.Tuning(logit_factor=2)
 
     def __init__(
         self,

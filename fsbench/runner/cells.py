@@ -89,6 +89,7 @@ class Cells:
 
     def slots(self) -> Iterator[Slot]:
         training, protocol = self.checkpoint.header.training if self.checkpoint.header else None, self.setup.protocol
+        changes = {key: v for key, v in protocol.changes.items() if self.trained_here or key.startswith("test.")}
         for test in self.tests:
             for k in self.ks:
                 cell = Cell(
@@ -96,9 +97,7 @@ class Cells:
                     training=training,
                     weights_digest=self.checkpoint.digest,
                     protocol=protocol.name,
-                    changes={
-                        key: v for key, v in protocol.changes.items() if self.trained_here or key.startswith("test.")
-                    },
+                    changes=changes,
                     test_data=test.data.info,
                     episodes=test.spec,
                     k=k,
