@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
@@ -44,6 +44,15 @@ class Arguments(Model):
             first = error.errors()[0]
             given = "" if first["type"] == "missing" else f" ({first['input']!r})"
             raise UsageError(f"{source}Bad value for {first['loc'][0]}{given}: {first['msg']}.") from error
+
+
+def flatten(document: Mapping[str, Any]) -> dict[str, Any]:
+    """{"train": {"steps": 5}} -> {"train.steps": 5}"""
+    flat: dict[str, Any] = {}
+    for section, content in document.items():
+        inside = isinstance(content, dict)
+        flat |= {f"{section}.{key}": value for key, value in content.items()} if inside else {section: content}
+    return flat
 
 
 def read_toml(path: Path, kind: str) -> tomlkit.TOMLDocument:

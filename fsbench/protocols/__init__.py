@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fsbench.arguments import read_toml
+from fsbench.arguments import flatten, read_toml
 from fsbench.errors import UsageError, explain, unknown
 from fsbench.protocols.schema import Settings, setting_names
 
@@ -28,9 +28,9 @@ def load_protocol(name: str, overrides: Mapping[str, Any]) -> Protocol:
     """A built-in protocol or a TOML file, with overrides such as {"train.steps": 500}."""
     if name not in BUILT_IN and not name.lower().endswith(".toml"):
         raise unknown("protocol", name, BUILT_IN)
-    values, overrides = _read(BUILT_IN.get(name) or Path(name)), _flatten(overrides)
+    values = _read(BUILT_IN.get(name) or Path(name))
     settings = _validate(values | {key: _from_text(value) for key, value in overrides.items()})
-    before, after = (_flatten(each.model_dump(mode="json")) for each in (_validate(values), settings))
+    before, after = (flatten(each.model_dump(mode="json")) for each in (_validate(values), settings))
     return Protocol(Path(name).name, settings, {key: after[key] for key in after if after[key] != before[key]})
 
 
@@ -41,15 +41,7 @@ def _read(path: Path) -> dict[str, Any]:
     base = document.pop("base", None if path in BUILT_IN.values() else "fast")
     if base is not None and str(base) not in BUILT_IN:
         raise unknown("base protocol", str(base), BUILT_IN)
-    return (_read(BUILT_IN[base]) if base else {}) | _flatten(document)
-
-
-def _flatten(document: Mapping[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for section, content in document.items():
-        inside = isinstance(content, dict)
-        flat |= {f"{section}.{key}": value for key, value in content.items()} if inside else {section: content}
-    return flat
+    return (_read(BUILT_IN[base]) if base else {}) | flatten(document)
 
 
 def _from_text(value: Any) -> Any:

@@ -31,7 +31,15 @@ def test_protonet_is_minus_the_squared_distance_to_the_mean():
 @pytest.mark.parametrize(
     "label",
     [
-        *("protonet", "dn4:k=3", "bdla:k=2:forward_share=0.3", "dlda:k=2", "madn4:k=2", "ldca", "ldca:pool=16"),
+        *(
+            "protonet",
+            "dn4:k=3",
+            "bdla:k=2:forward_share=0.3",
+            "dlda:k=2:max_weight=2",
+            "madn4:k=2",
+            "ldca",
+            "ldca:pool=16",
+        ),
         *("ldca:pool=32:channels=128", "ldca:gate_scales=local", "ldca:gate_from=map:mlp=2048"),
     ],
 )
@@ -102,7 +110,7 @@ def test_dlda_weighs_by_typicality_and_nearness(shot):
     for n, c, i in np.ndindex(*expected.shape, query.shape[1]):
         cosines, places = (classes[c] @ query[n, i]).topk(k)
         expected[n, c] += (k * (cosines / 0.1).softmax(0) * weights[c, places] * cosines).sum()
-    torch.testing.assert_close(create_method("dlda", k=k).score(support, query), expected)
+    torch.testing.assert_close(create_method("dlda", k=k, max_weight=2).score(support, query), expected)
 
 
 @pytest.mark.parametrize(("block", "gate"), list(itertools.product(range(4), ["channel", "spatial"])))
