@@ -30,6 +30,7 @@ class MADN4(fsbench.LocalDescriptorMethod):
 
     source = "Li et al., 2020"
     fidelity = "reconstructed"
+    tuning = fsbench.Tuning(rate_factor=2)
 
     def __init__(self, k: int = 1) -> None:
         super().__init__(k)

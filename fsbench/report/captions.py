@@ -16,6 +16,7 @@ def heading(cells: Sequence[Cell]) -> str:
     spec, source = cells[0].episodes, cells[0].training and cells[0].training.data
     tested = list(dict.fromkeys(cell.test_data.title for cell in cells))
     transfer = f", trained on {source.title}" if source and [source.title] != tested else ""
+    transfer += ", with weights from other code" * (source is None)
     return f"{spec.way}-way accuracy (%) on the {SPLIT_WORDS[spec.split]} classes of {', '.join(tested)}{transfer}"
 
 

@@ -10,11 +10,17 @@ import fsbench
 from fsbench.runner import job
 from tests.helpers import quick_run
 
-PLUGIN = """import fsbench
+# Untrained, it prefers the least similar class. A few steps turn its sign.
+PLUGIN = """import fsbench, torch
 @fsbench.register("mine")
 class Mine(fsbench.LocalDescriptorMethod):
+    def __init__(self):
+        super().__init__()
+        self.backbone.requires_grad_(False)
+        self.sign = torch.nn.Parameter(torch.tensor(-1e-6))
+
     def score(self, support, query):
-        return super().score(support, query)
+        return self.sign * super().score(support, query)
 """
 SETTINGS = {"train.steps": 12, "train.way": 6, "val.episodes": 0, "test.episodes": 30, "test.queries": 5}
 RUN = """# My gate.
@@ -55,16 +61,16 @@ def test_a_sound_method_passes_and_is_trained_afresh_each_time(cli, baseline, mo
     assert (status, f"{baseline['accuracy']:.2f}" in out, f"{baseline['tolerance']:.2f}" in out) == (0, True, True)
     assert Path("summary.md").read_text().startswith("Earlier step\n\n## Accuracy check passed\n")
     assert fsbench.check(FILE).passed
-    assert fsbench.check(FILE, seed=9).passed
-    assert (seeds, Path("runs").exists()) == ([0, 0, 9], False)
+    assert fsbench.check(FILE, seed=5).passed
+    assert (seeds, Path("runs").exists()) == ([0, 0, 5], False)
 
 
 @pytest.mark.usefixtures("baseline")
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("mine.py", "(support, query)\n", "(support, query).flip(1)\n", "DROPPED"),
-        ("mine.py", "(support, query)\n", "(support, query).detach()\n", "no parameter"),
+        ("mine.py", "return self.sign", "return (self.sign.detach() + 0 * self.sign)", "DROPPED"),
+        ("mine.py", "return self.sign", "return self.sign.detach()", "no parameter"),
         ("mine.py", "(support, query)\n", "(support, query) / 0\n", "NOT RUN"),
         ("baseline.toml", "test.queries = 5", "test.queries = 6", "OTHER EPISODES"),
         ("baseline.toml", "shots = [5]", "shots = [1, 5]", "NO BASELINE"),

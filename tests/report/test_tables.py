@@ -124,10 +124,8 @@ def test_a_model_for_another_shot_does_not_replace_the_right_one():
 
 
 def test_a_record_from_before_a_setting_existed_has_its_default():
-    old = record("dn4").model_dump(mode="json")
-    del old["cell"]["training"]["settings"]["train"]["bfloat16"]
-    Path(f"runs/records/{old['key']}.json").write_text(json.dumps(old))
-    record("ldca", 70)
+    assert "bfloat16" not in record("dn4").cell.training.settings["train"]
+    record("ldca", 70, settings={"bfloat16": False})
     report()
     assert bold("table2-fast") == ["LDCA"]
 

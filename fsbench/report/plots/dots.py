@@ -39,7 +39,7 @@ def difference_plot(grid: Grid) -> Iterator[Plot]:
         for panel in grid.panels
     }
     caption = f"Measured under {grid.protocol}, and paired on the shared episodes."
-    label = f"Points above {short(reference_title(grid))}"
+    label = f"Points above {reference_title(grid)}"
     yield from _plot(grid, "differences", "paired differences", caption, found, label, zero=True)
 
 
@@ -72,7 +72,8 @@ def _plot(
 
 def _draw(found: dict[str, dict[str, Dots]], rows: dict[Row, str], label: str, zero: bool, figure: Figure) -> None:
     handles = {}
-    all_axes = panels(figure, list(found), 0.75 + 0.2 * len(rows), label, sharey=True)
+    row_height = 0.3 if any("\n" in title for title in rows.values()) else 0.2
+    all_axes = panels(figure, list(found), 0.9 + row_height * len(rows), label, sharey=True)
     for axes, series in zip(all_axes, found.values(), strict=True):
         if zero:
             axes.axvline(0, color="black", linewidth=0.8)

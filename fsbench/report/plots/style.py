@@ -77,19 +77,20 @@ def panels(figure: Figure, titles: Sequence[str], height: float, label: str, **s
         unused.remove()
     for each, title in zip(axes, titles, strict=False):
         each.set_title(fill(title, 36))
-        each.set_xlabel(label)
+        each.set_xlabel(fill(label, 32, max_lines=3, placeholder="…"))
         each.locator_params(nbins=5)
     return axes[: len(titles)]
 
 
 def legend(figure: Figure, handles: dict[str, Any]) -> None:
+    lines = max(name.count("\n") + 1 for name in handles)
     across = max(1, min(len(handles), int(15 * figure.get_figwidth()) // (8 + max(map(len, handles)))))
-    figure.set_figheight(figure.get_figheight() + 0.17 * ((len(handles) - 1) // across))
+    figure.set_figheight(figure.get_figheight() + 0.17 * lines * ((len(handles) - 1) // across))
     figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=across, handlelength=3)
 
 
 def short(title: str) -> str:
-    return title if len(title) <= 56 else f"{title[:27]}…{title[-28:]}"
+    return fill(title, 48, max_lines=2, placeholder="…")
 
 
 def cut(methods: int, most_methods: int, panels: int = 0) -> str:
