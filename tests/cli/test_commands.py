@@ -19,7 +19,7 @@ def test_the_table_shows_the_json_figures_and_names_data_protocol_and_episodes(c
     assert re.findall(r"\S+ ± \S+", table.out) == [f"{row['accuracy']:.2f} ± {row['ci95']:.2f}" for row in rows]
     shared = {"dataset": "tiny", "test_on": "tiny", "way": 5, "k": 1, "seed": 0, "protocol": "smoke", "episodes": 4}
     assert all(shared.items() <= row.items() and Path(row["weights"]).is_file() for row in rows)
-    for fact in (tiny.info.describe(), "smoke with train.steps=3", "over 4 episodes", "descriptions: ldca"):
+    for fact in (tiny.info.describe(), "smoke with train.steps=3", "n = 4 5-way episodes", "descriptions: ldca"):
         assert fact in table.out
     assert "\x1b" not in table.out + table.err
 
