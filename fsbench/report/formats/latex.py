@@ -101,7 +101,8 @@ def _line(cells: Iterable[str]) -> str:
 def _entry(header: Header, entry: Entry) -> str:
     text = escape(entry.text).replace("-", "$-$") if entry.numbers else escape(entry.text)
     if header.wrap:
-        return rf"\parbox[t]{{{header.wrap / 2}em}}{{\raggedright {text}\strut}}"
+        width = max([header.wrap, *map(len, entry.text.split())])  # TeX cannot break a setting's name.
+        return rf"\parbox[t]{{{width / 2}em}}{{\raggedright {text}\strut}}"
     return rf"\textbf{{{text}}}" if entry.bold else text
 
 
