@@ -18,6 +18,10 @@ class Entry(NamedTuple):
 MISSING = Entry("–", {})  # noqa: RUF001 (an en dash)
 
 
+def interval(mean: float, ci95: float, bold: bool = False) -> Entry:
+    return Entry(f"{mean:.2f} ± {ci95:.2f}", {"accuracy": mean, "ci95": ci95}, bold)
+
+
 class Header(NamedTuple):
     title: str
     group: str = ""

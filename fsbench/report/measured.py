@@ -7,7 +7,7 @@ import numpy as np
 
 from fsbench.records.statistics import Estimate, holm, leaders, t_estimate
 from fsbench.report.captions import conditions
-from fsbench.report.document import MISSING, Entry, Header, Table, matrix, transposed
+from fsbench.report.document import MISSING, Entry, Header, Table, interval, matrix, transposed
 from fsbench.report.grids import Grid, Panel
 from fsbench.report.scores import Row, Score
 
@@ -79,10 +79,6 @@ def note_on_k(grid: Grid) -> Iterator[str]:
         yield "Each k was trained." if len(ks) > 1 else f"k = {ks.pop()} in training and test."
 
 
-def interval(mean: float, ci95: float, bold: bool = False) -> Entry:
-    return Entry(f"{mean:.2f} ± {ci95:.2f}", {"accuracy": mean, "ci95": ci95}, bold)
-
-
 def _table(
     grid: Grid,
     name: str,
@@ -148,7 +144,7 @@ def _notes_on_rows(grid: Grid) -> Iterator[str]:
     yield from note_on_k(grid)
     if any(len(panel.scores) > 1 for panel in grid.panels) and not any(map(grid.references, grid.panels)):
         yield f"There are no paired differences, as the reference, {grid.reference}, is not here."
-    if len(counts := sorted({len(score.runs) for score in grid.scores})) == 1 and counts[0] == 1:
+    if (counts := sorted({len(score.runs) for score in grid.scores})) == [1]:
         yield "Each figure is from one training run."
     else:
         yield (

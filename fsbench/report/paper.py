@@ -5,9 +5,9 @@ from itertools import product
 
 from fsbench.experiments import published
 from fsbench.experiments.published import Figure, figures_of
-from fsbench.report.document import MISSING, Entry, Header, Table, matrix, transposed
+from fsbench.report.document import MISSING, Entry, Header, Table, interval, matrix, transposed
 from fsbench.report.grids import Grid, Panel
-from fsbench.report.measured import interval, note_on_k
+from fsbench.report.measured import note_on_k
 from fsbench.report.scores import Row
 
 

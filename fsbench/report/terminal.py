@@ -10,7 +10,7 @@ from rich.text import Text
 
 from fsbench.records.schema import Record
 from fsbench.report.captions import conditions, heading, protocol_of
-from fsbench.report.document import Entry, Header, Table
+from fsbench.report.document import Entry, Header, Table, interval
 from fsbench.report.rows import with_changes
 from fsbench.report.scores import FACTORS
 
@@ -51,7 +51,7 @@ def _rows(records: list[Record], shots: list[int]) -> Iterator[list[Entry]]:
         rows[name, "-" if cell.k is None else str(cell.k), seed][cell.episodes.shot] = record
     for names, by_shot in rows.items():
         found = (by_shot[shot].accuracy() if shot in by_shot else None for shot in shots)
-        accuracies = [f"{each.mean:.2f} ± {each.half_width:.2f}" if each else "" for each in found]
+        accuracies = [interval(each.mean, each.half_width).text if each else "" for each in found]
         trainings = {t.key: t for record in by_shot.values() if (t := record.cell.training)}.values()
         parameters = " / ".join(dict.fromkeys(f"{training.parameters:,}" for training in trainings))
         minutes = " / ".join(f"{training.seconds / 60:.1f}" for training in trainings)

@@ -22,9 +22,8 @@ SECONDS_BETWEEN_LOOKS = 0.1
 
 def run(jobs: list[Job], request: Request) -> Iterator[tuple[Job, str | None]]:
     waiting, free = list(jobs), devices_for(request, torch.cuda.device_count())
-    threads = str(
-        max(1, torch.get_num_threads() // len(free))
-    )  # Not by the jobs left: a rerun must meet the same count.
+    # Divided by the workers, not by the jobs left: a rerun must meet the same count.
+    threads = str(max(1, torch.get_num_threads() // len(free)))
     running: dict[Job, tuple[subprocess.Popen[bytes], str]] = {}
     try:
         while waiting or running:
