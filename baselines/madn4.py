@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 import fsbench
-from fsbench.nn import Conv4, to_descriptors, unit_length
+from fsbench.nn import output_shape, to_descriptors, unit_length
 
 
 class CBAM(nn.Module):
@@ -12,7 +12,8 @@ class CBAM(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.channel = nn.Sequential(nn.Linear(width, width // 16), nn.ReLU(), nn.Linear(width // 16, width))
+        hidden = max(1, width // 16)
+        self.channel = nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width))
         self.spatial = nn.Sequential(nn.Conv2d(2, 1, 7, padding=3, bias=False), nn.BatchNorm2d(1))
 
     def forward(self, maps: Tensor) -> tuple[Tensor, Tensor]:
@@ -34,16 +35,29 @@ class MADN4(fsbench.LocalDescriptorMethod):
 
     def __init__(self, k: int = 1) -> None:
         super().__init__(k)
-        self.attention = nn.ModuleList(CBAM(Conv4.width) for _ in self.backbone.children())
+        blocks = self.blocks()
+        shapes = (output_shape(nn.Sequential(*blocks[: last + 1])) for last in range(len(blocks)))
+        self.attention = nn.ModuleList(CBAM(width) for width, _, _ in shapes)
+
+    def blocks(self) -> list[nn.Module]:
+        return list(self.backbone) if isinstance(self.backbone, nn.Sequential) else [self.backbone]
+
+    def attend(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The last maps, and their spatial gate."""
+        maps, gate = images, None
+        for block, attention in zip(self.blocks(), self.attention, strict=True):
+            maps, gate = attention(block(maps if gate is None else maps * gate))
+        assert gate is not None
+        return maps, gate
 
     def embed(self, images: Tensor) -> Tensor:
         """A cosine would ignore the last spatial gate, so it becomes each descriptor's length, of mean 1."""
-        maps, gate = images, None
-        for block, attention in zip(self.backbone.children(), self.attention, strict=True):
-            maps, gate = attention(block(maps if gate is None else maps * gate))
-        assert gate is not None
-        weights: Tensor = gate.flatten(2).mT
+        maps, gate = self.attend(images)
+        weights = gate.flatten(2).mT
         return to_descriptors(maps) * (weights / weights.mean(1, keepdim=True))
 
     def score_each_k(self, support: Tensor, query: Tensor, ks: Sequence[int]) -> Tensor:
         return super().score_each_k(unit_length(support), query, ks)
+
+    def gates(self, images: Tensor) -> dict[str, Tensor]:
+        return {"Last spatial gate": self.attend(images)[1][:, 0]}

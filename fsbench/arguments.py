@@ -28,6 +28,9 @@ Item = TypeVar("Item")
 Several = Annotated[list[Item], BeforeValidator(_as_list), AfterValidator(lambda items: list(dict.fromkeys(items)))]
 Text = Annotated[str, BeforeValidator(_as_text)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+Paths = Annotated[list[UserPath], BeforeValidator(lambda value: _as_list([value] if isinstance(value, str) else value))]
+"""A path is never split at its commas."""
+Changes = Annotated[dict[str, Any], AfterValidator(lambda settings: flatten(settings))]
 Place = str | os.PathLike[str]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fsbench.backbones import Backbone, Grain, find_backbone
 from fsbench.errors import UsageError
-from fsbench.nn import Conv4, image_to_class, to_descriptors
+from fsbench.nn import image_to_class, to_descriptors
 
 Fidelity = Literal["verified", "specified", "reconstructed", "unstated"]
 
@@ -21,6 +23,8 @@ class Traits:
     """It takes an option `way`, and is trained at the test's way."""
     tied_to_shot: bool = False
     """It takes an option `shot`, and is trained once for each shot."""
+    tied_to_classes: bool = False
+    """It takes an option `classes`: the number of training classes."""
     tied_to_size: bool = False
     """It takes images of one size only, and is never trained on smaller ones."""
     transductive: bool = False
@@ -29,10 +33,20 @@ class Traits:
     """Permuting the classes permutes the scores."""
     needs_test_gradients: bool = False
     """`score` differentiates, even at test time."""
+    inner_loop: bool = False
+    """`score` trains the backbone on the support set. An episode is divided only once, and BatchNorm never freezes."""
+    own_optimiser: bool = False
+    """`training_step` changes the weights itself, and the protocol's optimisers and schedule are not used."""
+    episodes_per_update: int = 1
+    """The optimiser steps on the mean loss of so many episodes."""
 
-    def tied_options(self, way: int, shot: int) -> dict[str, int]:
-        """The options that a test of this shape decides."""
-        return ({"way": way} if self.tied_to_way else {}) | ({"shot": shot} if self.tied_to_shot else {})
+    def __post_init__(self) -> None:
+        if self.episodes_per_update < 1:
+            raise UsageError(f"episodes_per_update must be at least 1, not {self.episodes_per_update}.")
+
+    def tied_options(self, **values: int) -> dict[str, int]:
+        """Those of `way`, `shot` and `classes` that the harness decides for this method."""
+        return {name: value for name, value in values.items() if getattr(self, f"tied_to_{name}")}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,13 +59,32 @@ class Tuning:
     """On the logit scale that `loss` is given."""
 
 
+class Lesson(NamedTuple):
+    """One training episode, embedded."""
+
+    features: Tensor
+    """[way, images of a class, ...]"""
+    classes: Tensor
+    """[way]: each class's number among the training classes."""
+    divisions: list[tuple[Tensor, Tensor, Tensor]]
+    """The support, query and labels of each way in which the protocol divides the episode."""
+    logit_scale: float | None
+    progress: float
+    """The share of the training that is done."""
+
+
 class Method(nn.Module):
     """A few-shot classifier. Its options are the typed arguments of its constructor."""
 
     source: ClassVar[str] = ""
     fidelity: ClassVar[Fidelity] = "unstated"
+    footnote: ClassVar[str] = ""
+    """A clause that tables print after its name: how it differs from its authors' form."""
     traits: ClassVar[Traits] = Traits()
     tuning: ClassVar[Tuning] = Tuning()
+    grain: ClassVar[Grain] = "image"
+    default_backbone: ClassVar[str] = "conv4"
+    _chosen_backbone: Backbone | None = None
 
     def __init_subclass__(cls, **arguments: Any) -> None:
         super().__init_subclass__(**arguments)
@@ -63,7 +96,7 @@ class Method(nn.Module):
         self.backbone = self.make_backbone()
 
     def make_backbone(self) -> nn.Module:
-        return Conv4(pools=4)
+        return (self._chosen_backbone or find_backbone(self.default_backbone)).build(self.grain)
 
     def embed(self, images: Tensor) -> Tensor:
         """images [n, 3, h, w] in [-1, 1] -> features [n, ...]. In evaluation mode, each image is treated alone."""
@@ -88,6 +121,10 @@ class Method(nn.Module):
         """One episode's training loss. A score that sums many terms overrides this, to scale their mean."""
         return F.cross_entropy(self.score(support, query), labels)
 
+    def training_step(self, lesson: Lesson) -> Tensor:
+        """The loss that the optimiser lowers."""
+        return torch.stack([self.loss(*division, lesson.logit_scale) for division in lesson.divisions]).mean()
+
     @classmethod
     def adopt_weights(cls, state: Mapping[str, Tensor]) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
         """Options and a state dict for a checkpoint that the authors' code wrote, or None if it is not one."""
@@ -97,14 +134,13 @@ class Method(nn.Module):
 class LocalDescriptorMethod(Method):
     """Matches each of a query's m local descriptors with its k nearest in each class. Features are [n, m, d]."""
 
+    grain = "local"
+
     def __init__(self, k: int = 1) -> None:
         if k < 1:
             raise UsageError(f"k must be at least 1, not {k}.")
         super().__init__()
         self.k = k
-
-    def make_backbone(self) -> nn.Module:
-        return Conv4(pools=2)
 
     def embed(self, images: Tensor) -> Tensor:
         return to_descriptors(self.backbone(images))
@@ -119,3 +155,11 @@ class LocalDescriptorMethod(Method):
         scores = self.score(support, query)
         terms = query.shape[1] * self.k
         return F.cross_entropy(scores if logit_scale is None else logit_scale / terms * scores, labels)
+
+    def descriptor_stages(self, images: Tensor) -> dict[str, Tensor]:
+        """The descriptors [n, m, d] at each stage that an analysis should compare, by title."""
+        return {"Descriptors": self.embed(images)}
+
+    def gates(self, images: Tensor) -> dict[str, Tensor]:
+        """Weights on the positions [n, h, w] that an explanation should draw, by title."""
+        return {}

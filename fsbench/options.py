@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from fsbench.errors import UsageError, explain, unknown
 
 REQUIRED = inspect.Parameter.empty
+NAME = r"\w[\w.+-]*"
 
 
 class Option(NamedTuple):
@@ -33,9 +34,8 @@ def options_of(cls: type) -> dict[str, Option]:
     return found
 
 
-def complete(cls: type, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+def complete(options: Mapping[str, Option], name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """Every option's checked value."""
-    options = options_of(cls)
     for key in given:
         if key not in options:
             raise unknown(f"{name} option", key, options)

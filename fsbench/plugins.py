@@ -3,31 +3,38 @@
 import importlib.util
 import pkgutil
 import sys
-import traceback
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import entry_points
 from pathlib import Path
 
 from fsbench import progress
+from fsbench.blame import describe, locate
 from fsbench.errors import UsageError
 from fsbench.provenance import Source, sources_of
 from fsbench.storage import digest
 
+_started: set[str] = set()
+
 
 def import_installed() -> None:
-    for point in _unread_entry_points():
-        package = _try_import(point.module)
-        for module in pkgutil.iter_modules(getattr(package, "__path__", []), f"{point.module}."):
-            _try_import(module.name)
+    for package in _installed():
+        _import_package(package)
+
+
+def import_built_in(for_module: str) -> None:
+    """So that a name they have is seen to be taken. Other packages wait: they may need the module being imported."""
+    built_in = [package for package, is_ours in _installed().items() if is_ours]
+    for package in built_in if for_module.partition(".")[0] not in built_in else []:
+        _import_package(package)
 
 
 def load_plugin(path: Path) -> None:
     """Run a user's file and the helpers that it imports, as they are on disk now."""
     if not path.is_file() or path.suffix != ".py":
         raise UsageError(f"The plug-in {path} is not a Python file. Give the path of a .py file.")
+    import_installed()
     file = path.resolve()
     spec = importlib.util.spec_from_file_location(f"fsbench_plugin_{digest(str(file))}", file)
     assert spec is not None
@@ -44,23 +51,29 @@ def load_plugin(path: Path) -> None:
         exec(compile(file.read_bytes(), file, "exec"), vars(module))
         sources_of([spec.name], spec.name, just_imported=True)
     except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
-        place = f"{path}, line {lines[-1]}" if lines else str(path)
-        kind = "" if isinstance(error, UsageError) else f"{type(error).__name__}: "
-        raise UsageError(f"{place}: {kind}{error}") from error
+        raise UsageError(locate(error, [spec.name]) or f"{path}: {describe(error)}") from error
 
 
 @cache
-def _unread_entry_points() -> Iterator[EntryPoint]:
-    """One shared iterator, as the modules that it leads to call `register`, which reads it again."""
-    return iter(entry_points(group="fsbench.methods"))
+def _installed() -> dict[str, bool]:
+    """The modules that entry points name, and whether each is fsbench's. Those come first."""
+    found = {p.module: bool(p.dist and p.dist.name == "fsbench") for p in entry_points(group="fsbench.methods")}
+    return dict(sorted(found.items(), key=lambda item: not item[1]))
+
+
+def _import_package(name: str) -> None:
+    if name not in _started:
+        _started.add(name)
+        for module in pkgutil.iter_modules(getattr(_try_import(name), "__path__", []), f"{name}."):
+            _try_import(module.name)
 
 
 def _try_import(name: str) -> object:
     try:
         return import_module(name)
     except Exception as error:  # One broken package must not take the other methods with it.
-        progress.say(f"The methods in {name} are missing, as it cannot be imported: {type(error).__name__}: {error}")
+        reason = locate(error, [name]) or describe(error)
+        progress.say(f"The methods in {name} are missing, as it cannot be imported. {reason}")
         return None
 
 

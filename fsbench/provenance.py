@@ -7,21 +7,26 @@ known, the digest is random: the work is then done again, and never mistaken for
 import ast
 import importlib.util
 import inspect
+import os
+import re
 import sys
 import sysconfig
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from typing import NamedTuple, cast
+from types import FrameType
+from typing import NamedTuple, Self, cast
 
+from fsbench.errors import UsageError
+from fsbench.options import NAME
 from fsbench.storage import digest
 
 # The rest of fsbench is covered by the engine's version.
-METHOD_PARTS = ("fsbench.method", "fsbench.nn")
+METHOD_PARTS = ("fsbench.method", "fsbench.backbones", "fsbench.nn")
 STARTED = time.time()
 
 
@@ -32,16 +37,43 @@ class Source(NamedTuple):
     imports: tuple[str, ...]
 
 
+class Registration(NamedTuple):
+    """Where a method or a backbone was given its name."""
+
+    module: str
+    file: str | None
+    line: tuple[str, int]
+    """As a traceback would give it."""
+
+    @classmethod
+    def of(cls, caller: FrameType) -> Self:
+        module, file = caller.f_globals.get("__name__", "__main__"), caller.f_globals.get("__file__")
+        read_source(module, just_imported=True)
+        return cls(module, file and os.path.realpath(file), (caller.f_code.co_filename, caller.f_lineno))
+
+    @staticmethod
+    def check_name(name: object, decorator: str) -> None:
+        if not isinstance(name, str) or not re.fullmatch(NAME, name):
+            raise UsageError(f'Write @fsbench.{decorator}("name"), with a name of letters, digits and _ . + - only.')
+
+    def repeats(self, earlier: "Registration | None") -> bool:
+        """One file may register a name again: a reload, a plug-in that is imported too, or a cell run twice."""
+        return earlier is not None and earlier.file == self.file
+
+
 _sources: dict[str, Source] = {}
 
 
-def source_digest(cls: type, registered_in: str) -> str:
-    """Covers the files of the class, its bases and its registration, and the plain values that it refers to."""
-    modules = [registered_in, *(base.__module__ for base in cls.__mro__)]
-    if any(_find(name) is None for name in modules):  # A notebook has no file.
+def source_digest(made_by: Callable[..., object], registered_in: str) -> str:
+    """Covers the files of a class or function, its bases and its registration, and the plain values that it uses."""
+    parts = made_by.__mro__ if isinstance(made_by, type) else [made_by]
+    modules = [registered_in, *(part.__module__ for part in parts)]
+    # A notebook has no file, and what another kind of callable holds cannot be read.
+    if any(_find(name) is None for name in modules) or not (isinstance(made_by, type) or inspect.isfunction(made_by)):
         return digest(uuid.uuid4().hex)
-    codes = {source.code for source in sources_of(modules, home=cls.__module__)}
-    return digest(cls.__qualname__, sorted(codes), sorted(set(_plain_values(cls))))
+    codes = {source.code for source in sources_of(modules, home=made_by.__module__)}
+    values = {value for part in parts if _counts(part.__module__, made_by.__module__) for value in _plain_values(part)}
+    return digest(made_by.__qualname__, sorted(codes), sorted(values))
 
 
 def sources_of(modules: Iterable[str], home: str, just_imported: bool = False) -> list[Source]:
@@ -80,9 +112,14 @@ def _parse(content: bytes, path: Path, package: str | None) -> tuple[str, tuple[
 
 
 def _counts(name: str, home: str) -> bool:
+    return name.startswith(METHOD_PARTS) or is_users(name, home)
+
+
+def is_users(name: str, home: str) -> bool:
+    """Whether a module is a method's own: in the package of the module `home`, or not installed at all."""
     package = name.partition(".")[0]
-    if package == "fsbench":
-        return name.startswith(METHOD_PARTS)
+    if package in ("fsbench", ""):
+        return False
     if package == home.partition(".")[0] or package.startswith("fsbench_"):
         return True
     spec = _find(package)
@@ -124,15 +161,13 @@ def _imports(tree: ast.Module, package: str | None) -> Iterator[str]:
             yield from (".".join(parts[: length + 1]) for length in range(len(parts)))
 
 
-def _plain_values(cls: type) -> Iterator[str]:
+def _plain_values(part: Callable[..., object]) -> Iterator[str]:
     """Class attributes, globals and closures: one source makes many methods in a loop, or from a script's arguments."""
-    for base in cls.__mro__:
-        if _counts(base.__module__, cls.__module__):
-            values = list(vars(base).items())
-            for function in filter(inspect.isfunction, vars(base).values()):
-                with suppress(ValueError):  # A closure's cell may still be empty.
-                    used = inspect.getclosurevars(function)
-                    values += [*used.nonlocals.items(), *used.globals.items()]
-            for name, value in values:
-                if isinstance(value, int | float | str) and not name.startswith("__"):
-                    yield f"{name}={value!r}"
+    values: list[tuple[object, object]] = list(vars(part).items())
+    for function in filter(inspect.isfunction, [part, *vars(part).values()]):
+        with suppress(ValueError):  # A closure's cell may still be empty.
+            used = inspect.getclosurevars(function)
+            values += [*used.nonlocals.items(), *used.globals.items(), *enumerate(function.__defaults__ or ())]
+    for name, value in values:
+        if isinstance(value, int | float | str) and not str(name).startswith("__"):
+            yield f"{name}={value!r}"

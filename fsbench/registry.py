@@ -1,17 +1,19 @@
 """How a method is found: by its name, among installed packages and plug-in files."""
 
-import os
-import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
+from pydantic import TypeAdapter
+
+from fsbench.backbones import Backbone, find_backbone
 from fsbench.errors import UsageError, unknown
 from fsbench.method import Method
-from fsbench.options import complete, options_of, parse_method, spell
-from fsbench.plugins import import_installed
-from fsbench.provenance import read_source, source_digest
+from fsbench.options import Option, complete, options_of, parse_method, spell
+from fsbench.plugins import import_built_in, import_installed
+from fsbench.provenance import Registration, source_digest
+from fsbench.storage import digest
 
 MethodClass = TypeVar("MethodClass", bound=type[Method])
 
@@ -20,9 +22,22 @@ MethodClass = TypeVar("MethodClass", bound=type[Method])
 class Entry:
     name: str
     cls: type[Method]
-    registered_in: str
-    """The module's name."""
-    file: str | None
+    registration: Registration
+
+    @property
+    def takes_backbone(self) -> bool:
+        """Not if it builds its own, or has an option of that name."""
+        return self.cls.make_backbone is Method.make_backbone and "backbone" not in options_of(self.cls)
+
+    @property
+    def options(self) -> dict[str, Option]:
+        backbone = {"backbone": Option(TypeAdapter(str), self.cls.default_backbone)} if self.takes_backbone else {}
+        return options_of(self.cls) | backbone
+
+    @property
+    def tied(self) -> list[str]:
+        """The options that the harness decides."""
+        return list(self.cls.traits.tied_options(way=0, shot=0, classes=0))
 
 
 _entries: dict[str, Entry] = {}
@@ -30,20 +45,19 @@ _entries: dict[str, Entry] = {}
 
 def register(name: str) -> Callable[[MethodClass], MethodClass]:
     """Class decorator: make a method available under `name`."""
-    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.+-]*", name):
-        raise UsageError('Write @fsbench.register("name"), with a name of letters, digits and _ . + - only.')
+    Registration.check_name(name, "register")
 
     def add(cls: MethodClass) -> MethodClass:
         if not (isinstance(cls, type) and issubclass(cls, Method)):
             raise UsageError(f"'{name}' must be a subclass of fsbench.Method.")
-        caller = sys._getframe(1).f_globals
-        module = caller.get("__name__", "__main__")
-        file = os.path.realpath(caller["__file__"]) if "__file__" in caller else None
-        # One file may register a name again: a reload, a plug-in that is imported too, or a notebook cell run twice.
-        if (earlier := entries().get(name)) and earlier.file != file:
+        registration = Registration.of(sys._getframe(1))
+        import_built_in(for_module=registration.module)
+        if (earlier := _entries.get(name)) and not registration.repeats(earlier.registration):
             raise UsageError(f"The name '{name}' is taken by {earlier.cls.__qualname__}. Choose another.")
-        read_source(module, just_imported=True)
-        _entries[name] = Entry(name, cls, module, file)
+        entry = Entry(name, cls, registration)
+        for option in set(entry.tied) - entry.options.keys():
+            raise UsageError(f"{name} is tied_to_{option}, so its constructor needs an argument `{option}: int`.")
+        _entries[name] = entry
         return cls
 
     return add
@@ -72,7 +86,27 @@ class MethodSpec:
     @classmethod
     def of(cls, name: str, options: Mapping[str, Any]) -> Self:
         entry = find_entry(name)
-        return cls(entry, complete(entry.cls, name, options), source_digest(entry.cls, entry.registered_in))
+        if "backbone" in options.keys() - entry.options.keys():
+            raise UsageError(f"{name} overrides `make_backbone`, so it has no option backbone.")
+        values, source = complete(entry.options, name, options), source_digest(entry.cls, entry.registration.module)
+        if entry.takes_backbone:
+            backbone = find_backbone(values["backbone"])
+            values["backbone"] = backbone.name
+            if backbone.registration:
+                source = digest(source, source_digest(backbone.factory, backbone.registration.module))
+        return cls(entry, values, source)
+
+    @classmethod
+    def shaped(cls, name: str, options: Mapping[str, Any], way: int = 5, shot: int = 1, classes: int = 64) -> Self:
+        """With these values for any tied options that are not given."""
+        tied = find_entry(name).cls.traits.tied_options(way=way, shot=shot, classes=classes)
+        return cls.of(name, tied | dict(options))
+
+    @property
+    def registrations(self) -> list[Registration]:
+        """The method's, and that of a backbone that is not built in."""
+        backbone = find_backbone(self.options["backbone"]).registration if self.entry.takes_backbone else None
+        return [self.entry.registration, *([backbone] if backbone else [])]
 
     @property
     def k(self) -> int | None:
@@ -82,15 +116,22 @@ class MethodSpec:
     @property
     def label(self) -> str:
         """The name, with the options that the user chose away from their defaults."""
-        known, tied = options_of(self.entry.cls), self.entry.cls.traits.tied_options(way=0, shot=0)
+        known, tied = self.entry.options, self.entry.tied
         chosen = {key: value for key, value in self.options.items() if value != known[key].default and key not in tied}
         return ":".join([self.entry.name, *(f"{key}={spell(value)}" for key, value in chosen.items())])
 
     def changed(self, **options: Any) -> Self:
         return replace(self, options={**self.options, **options})
 
-    def build(self) -> Method:
-        return self.entry.cls(**self.options)
+    def build(self, backbone: Backbone | None = None) -> Method:
+        """`backbone` stands in for the one that the options name."""
+        cls, options = self.entry.cls, dict(self.options)
+        method = cls.__new__(cls)
+        if self.entry.takes_backbone:  # Set ahead of the constructor, which then need not pass it on.
+            named = find_backbone(options.pop("backbone"))
+            method._chosen_backbone = backbone or named
+        cls.__init__(method, **options)
+        return method
 
 
 def create_method(name: str, /, **options: Any) -> Method:

@@ -5,18 +5,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 import fsbench
-from fsbench.nn import Conv4, pooled_convolution, pooled_patches, to_descriptors
+from fsbench.nn import output_shape, pooled_convolution, pooled_patches, to_descriptors
 
 PATCH, WIDTH, HEADS, BLOCKS = 16, 128, 8, 8
 
 
 class Context(nn.Module):
-    """A transformer over the patches of the pooled map: [n, 64, h, w] -> [n, pool / 16, pool / 16, 128]."""
+    """A transformer over the patches of the pooled map: [n, c, h, w] -> [n, pool / 16, pool / 16, 128]."""
 
-    def __init__(self, pool: int, mlp: int, dropout: float) -> None:
+    def __init__(self, inputs: int, pool: int, mlp: int, dropout: float) -> None:
         super().__init__()
         self.pool, self.side = pool, pool // PATCH
-        self.patches = nn.Linear(Conv4.width * PATCH**2, WIDTH)
+        self.patches = nn.Linear(inputs * PATCH**2, WIDTH)
         self.positions = nn.Parameter(torch.zeros(self.side**2, WIDTH))
         blocks = (
             nn.TransformerEncoderLayer(WIDTH, HEADS, mlp, dropout, "gelu", batch_first=True, norm_first=True)
@@ -56,11 +56,12 @@ class LDCA(fsbench.LocalDescriptorMethod):
             raise fsbench.UsageError("mlp must be at least 1, and dropout from 0 to below 1.")
         super().__init__(k)
         self.pool, self.gate_scales, self.gate_from = pool, gate_scales, gate_from
-        self.context = Context(pool, mlp, dropout) if context else None
+        inputs, _, _ = output_shape(self.backbone)
+        self.context = Context(inputs, pool, mlp, dropout) if context else None
         if context:
-            self.fit_context = nn.Identity() if channels == WIDTH else nn.Linear(WIDTH, channels, bias=False)
-            self.fit_local = nn.Linear(Conv4.width, channels) if channels == WIDTH else nn.Identity()
-            self.gate = nn.Conv2d(Conv4.width, 1, 3, padding=1)
+            self.fit_context = nn.Identity() if channels == WIDTH else nn.Linear(WIDTH, inputs, bias=False)
+            self.fit_local = nn.Linear(inputs, WIDTH) if channels == WIDTH else nn.Identity()
+            self.gate = nn.Conv2d(inputs, 1, 3, padding=1)
             # A shut ReLU gate gets no gradient, and leaves DN4. So it starts wide open, and the context starts faint.
             nn.init.zeros_(self.gate.weight)
             self.gate.bias = nn.Parameter(torch.ones(1))
@@ -75,9 +76,19 @@ class LDCA(fsbench.LocalDescriptorMethod):
         return to_descriptors(local + gate * context if self.gate_scales == "context" else gate * local + context)
 
     def gate_map(self, maps: Tensor) -> Tensor:
-        """The backbone's maps [n, 64, h, w] -> the gate [n, 1, h, w]."""
+        """The backbone's maps [n, c, h, w] -> the gate [n, 1, h, w]."""
         gate = pooled_convolution(maps, self.pool, self.gate) if self.gate_from == "pooled" else self.gate(maps)
         return resize(F.relu(gate), like=maps)
+
+    def descriptor_stages(self, images: Tensor) -> dict[str, Tensor]:
+        if self.context is None:
+            return super().descriptor_stages(images)
+        return {"Before the context": to_descriptors(self.backbone(images)), "After the context": self.embed(images)}
+
+    def gates(self, images: Tensor) -> dict[str, Tensor]:
+        if self.context is None:
+            return {}
+        return {f"Gate on the {self.gate_scales} part": self.gate_map(self.backbone(images))[:, 0]}
 
 
 def resize(maps: Tensor, like: Tensor) -> Tensor:

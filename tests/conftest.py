@@ -8,9 +8,9 @@ import pytest
 import torch
 from hypothesis import settings
 
-from fsbench import registry
+from fsbench import backbones, registry
 from fsbench.cli import main
-from fsbench.data import catalog, glyphs
+from fsbench.data import catalog, glyphs, store
 from fsbench.data.prepare import Recipe
 from tests.helpers import encoded, write_files
 
@@ -48,6 +48,7 @@ def isolated(base_home, tmp_path, monkeypatch):
     monkeypatch.setenv("FSBENCH_OFFLINE", "1")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(registry, "_entries", dict(registry.entries()))
+    monkeypatch.setattr(backbones, "_backbones", dict(backbones._backbones))
     monkeypatch.setattr(sys, "path", list(sys.path))
     torch.manual_seed(0)
     yield
@@ -59,6 +60,17 @@ def isolated(base_home, tmp_path, monkeypatch):
 @pytest.fixture
 def tiny():
     return catalog.open_dataset("tiny")
+
+
+@pytest.fixture
+def stand_ins(tiny):
+    """`tiny` under the names of the paper's data sets."""
+    for name in ["mini-imagenet", "dogs", "cars", "cub"]:
+        folder = catalog.folder_of(name)
+        files = (path for path in catalog.folder_of("tiny").rglob("*") if path.is_file())
+        write_files(folder, {path.relative_to(catalog.folder_of("tiny")): path.read_bytes() for path in files})
+        manifest = folder / store.MANIFEST
+        manifest.write_text(manifest.read_text().replace('"tiny"', f'"{name}"'))
 
 
 @pytest.fixture(scope="session")

@@ -23,6 +23,24 @@ from fsbench.registry import MethodSpec
 # A whole run in a fraction of a second, on the `tiny` data set.
 QUICK = {"train.steps": 3, "train.way": 6, "val.episodes": 2, "test.episodes": 4, "test.queries": 3}
 
+COSINE = '''\
+import torch.nn.functional as F
+
+import fsbench
+
+
+@fsbench.register("cosine")
+class Cosine(fsbench.Method):
+    """Cosine similarity to each class's mean feature."""
+
+    def score(self, support, query):
+        return 10 * F.cosine_similarity(query.flatten(1)[:, None], support.mean(1).flatten(1), dim=-1)
+'''
+
+
+def with_member(text):
+    return "    def score", f"    {text}\n\n    def score"
+
 
 def noise(seed, size=(12, 12)):
     return Image.fromarray(np.random.default_rng(seed).integers(0, 256, (size[1], size[0], 3), dtype=np.uint8))

@@ -97,3 +97,24 @@ class Method(nn.Module):
             return dlda_scores(support, query, method.k, method.temperature, method.max_weight)
         classes = F.normalize(support, dim=3) if self.name == "madn4" else support
         return nearest(query, classes.flatten(1, 2), method.k).sum((1, 3))
+
+
+def relation_scores(method, support, query):
+    classes = support.sum(1)
+    pairs = torch.stack([torch.cat([each, image]) for image in query for each in classes])
+    return method.relation(method.join(pairs)).view(len(query), -1).sigmoid()
+
+
+def gnn_scores(method, support, query):
+    way, shot, _ = support.shape
+    labels = F.pad(torch.eye(way).repeat_interleave(shot, 0), (0, 0, 1, 0)).to(query)
+    nodes = torch.stack([torch.cat([torch.cat([image[None], support.flatten(0, 1)]), labels], 1) for image in query])
+
+    def convolve(layer):
+        edges = layer.edges((nodes[:, None] - nodes[:, :, None]).abs().flatten(0, 2)).view(len(nodes), len(labels), -1)
+        edges = (edges - 1e8 * torch.eye(len(labels)).to(edges)).softmax(2)
+        return layer.update(torch.cat([nodes, edges @ nodes], 2))
+
+    for layer, norm in zip(method.layers, method.norms, strict=True):
+        nodes = torch.cat([nodes, F.leaky_relu(norm(convolve(layer).mT).mT)], 2)
+    return convolve(method.last)[:, 0]

@@ -80,6 +80,6 @@ def test_a_job_shows():
 )
 def test_a_newer_format_is_refused(name, read):
     path = Path(shutil.copytree(VERSION_1, "newer"), name)
-    path.write_bytes(re.sub(rb'(format_version\\?":)1', rb"\g<1>2", path.read_bytes()))
-    with pytest.raises(fsbench.UsageError, match=r"has format 2.*Upgrade"):
+    path.write_bytes(re.sub(rb'(format_version\\?":)1', rb"\g<1>99", path.read_bytes()))
+    with pytest.raises(fsbench.UsageError, match=r"has format 99.*Upgrade"):
         read(path)

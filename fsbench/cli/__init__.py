@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from fsbench.cli import check, data, methods, report, reproduce, run, status
+from fsbench.cli import check, data, descriptors, episodes, explain, methods, predict, report, reproduce, run, status
 from fsbench.errors import JobError, UsageError
 
 app = typer.Typer(
@@ -23,7 +23,11 @@ app.command()(status.status)
 app.command()(report.report)
 app.command()(check.check)
 app.command()(methods.methods)
+app.command()(predict.predict)
+app.command()(explain.explain)
+app.command()(descriptors.descriptors)
 app.add_typer(data.app, name="data")
+app.add_typer(episodes.app, name="episodes")
 
 
 def main() -> None:

@@ -9,6 +9,13 @@ from fsbench.errors import UsageError
 
 EXAMPLES = {"--set": "train.steps=500", "--slurm": "partition=gpu"}
 
+Dataset = Annotated[str, Option(metavar="NAME|PATH", help="A known or added data set, or a folder of your own.")]
+Shots = Annotated[str, Option(metavar="LIST", help="Examples a class in a test episode.")]
+Way = Annotated[int, Option(metavar="N", help="Classes in a test episode.")]
+Weights = Annotated[Path, Option(metavar="FILE", help="A checkpoint.")]
+Support = Annotated[Path, Option(metavar="DIR", help="Holds a folder of examples for each class.")]
+Picture = Annotated[Path, Option(metavar="FILE", help="The picture to write: .png or .pdf.")]
+OneK = Annotated[int | None, Option("--k", metavar="N", help="Neighbours.  [default: as in training]")]
 Seeds = Annotated[str | None, Option(metavar="LIST", help="Train one model for each.  [default: 0]")]
 Protocol = Annotated[str, Option(metavar="NAME|FILE", help="fast, paper, smoke or a TOML file.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: train.steps=500")]

@@ -13,10 +13,10 @@ from fsbench.cli.output import show, show_tables
 
 
 def run(
-    dataset: Annotated[str, Option(metavar="NAME|PATH", help="A known or added data set, or a folder of your own.")],
+    dataset: flags.Dataset,
     methods: Annotated[str | None, Option(metavar="LIST", help="With any options: dn4:k=3,ldca:pool=32")] = None,
-    shots: Annotated[str, Option(metavar="LIST", help="Examples a class in a test episode.")] = "1,5",
-    way: Annotated[int, Option(metavar="N", help="Classes in a test episode.")] = 5,
+    shots: flags.Shots = "1,5",
+    way: flags.Way = 5,
     k: Annotated[str | None, Option(metavar="LIST", help="Neighbours in the test.  [default: as in training]")] = None,
     test_on: Annotated[str | None, Option(metavar="LIST", help="Test on these data sets instead.")] = None,
     seeds: flags.Seeds = None,

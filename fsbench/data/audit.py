@@ -61,7 +61,7 @@ def audit_across(seen: Seen, tested: Dataset, split: Split = "test") -> list[Fin
     keys = {class_key(name) for name in seen.classes}
     if seen.name != tested.name:  # Class 5 of one data set is not class 5 of another.
         keys = {key for key in keys if not key.isdecimal()}
-    same_size = seen.data and seen.data.info.identity.image_size == tested.info.identity.image_size
+    same_size = seen.data and seen.data.image_size == tested.image_size
     for source in SPLITS[:2]:
         classes = [name for name, where in seen.classes.items() if where == source and class_key(name) in keys]
         findings += _shared_classes(seen.name, source, classes, tested, split)

@@ -28,7 +28,7 @@ class NeedsDownload(UsageError):
 
 def add(name: str, source: Path, recipe: Recipe) -> store.Dataset:
     """Prepare a folder or an archive under `name`, in place of any earlier copy."""
-    name = _canonical(name)
+    name = canonical(name)
     if not re.fullmatch(r"\w[\w.-]{0,63}", name) or name == glyphs.NAME:
         raise UsageError(f"'{name}' cannot name your data set. Use letters, digits and _ . - only, and not 'glyphs'.")
     if not source.exists():
@@ -37,7 +37,7 @@ def add(name: str, source: Path, recipe: Recipe) -> store.Dataset:
 
 
 def download(name: str, recipe: Recipe) -> store.Dataset:
-    name = _canonical(name)
+    name = canonical(name)
     if name not in downloads.DOWNLOADS:
         raise unknown("download", name, downloads.DOWNLOADS)
     if recipe.crop and not downloads.DOWNLOADS[name].has_boxes:
@@ -51,7 +51,7 @@ def open_dataset(wanted: str, *, may_download: bool = False) -> store.Dataset:
 
 def locate(wanted: str, *, may_download: bool) -> Callable[[], store.Dataset]:
     """Check the name at once, and return what opens the data set, which may take minutes. A name wins over a path."""
-    name, path = _canonical(wanted), Path(wanted).expanduser()
+    name, path = canonical(wanted), Path(wanted).expanduser()
     if name == glyphs.NAME:
         return _glyphs
     if name in added_names():
@@ -88,7 +88,7 @@ def folder_of(name: str) -> Path:
     return store.home() / "data" / name
 
 
-def _canonical(name: str) -> str:
+def canonical(name: str) -> str:
     """CUB and mini_imagenet mean the known data sets, and must not get a split of their own."""
     return RESERVED.get(class_key(name), name) if re.fullmatch(r"[\w-]+", name) else name
 

@@ -1,7 +1,9 @@
 """Seeded episodes. Episode i depends only on the data set, the split, the shape, the seed and i."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +11,8 @@ from numpy.typing import NDArray
 from fsbench.data.identity import SPLIT_WORDS, SPLITS, Split
 from fsbench.data.store import Dataset
 from fsbench.errors import UsageError, some
-from fsbench.storage import Model
+from fsbench.protocols.schema import TestSettings
+from fsbench.storage import Model, digest
 
 
 class EpisodeSpec(Model):
@@ -25,6 +28,15 @@ class EpisodeSpec(Model):
 class Episodes:
     data: Dataset
     spec: EpisodeSpec
+
+    @classmethod
+    def of_test(cls, data: Dataset, test: TestSettings, way: int, shot: int) -> Self:
+        spec = EpisodeSpec(
+            split=test.split, way=way, shot=shot, queries=test.queries, count=test.episodes, seed=test.seed
+        )
+        episodes = cls(data, spec)
+        episodes.check("Lower --way.", "Add images, lower --shots, or --set test.queries=N.")
+        return episodes
 
     def check(self, mend_classes: str, mend_images: str) -> None:
         """Refuse episodes that the data cannot fill, and say how to mend that."""
@@ -57,5 +69,25 @@ class Episodes:
         return np.stack([self.draw(number) for number in range(self.spec.count)])
 
     @cached_property
+    def digest(self) -> str:
+        return digest(self.data.info.identity.pixels, self.drawn.tolist())
+
+    @cached_property
     def _classes(self) -> list[range]:
         return list(self.data.members(self.spec.split).values())
+
+
+def line_up(episode: NDArray[np.int64], shot: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Image numbers [way, shot + queries] -> the support images by class and then the queries, and the queries' labels.
+
+    The queries are shuffled, or their places would tell a method their classes.
+    """
+    queries = episode[:, shot:]
+    order = np.random.PCG64(queries.ravel().tolist()).random_raw(queries.size).argsort()
+    numbers = np.concatenate([episode[:, :shot].ravel(), queries.ravel()[order]])
+    return numbers, order // queries.shape[1]
+
+
+def images_of(sets: Sequence[Episodes]) -> NDArray[np.int64]:
+    """The numbers of all their images, sorted."""
+    return np.unique(np.concatenate([episodes.drawn.ravel() for episodes in sets]))

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from fsbench.data.samples import Box, Picture
+from fsbench.errors import UsageError
 
 MAX_PIXELS = 52_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
@@ -76,6 +77,11 @@ def decode(picture: Picture, size: int, box: Box | None = None) -> bytes:
             image = _crop(image, box)
         image = _upright(image)
         return _to_rgb(image).resize((size, size), Image.Resampling.BILINEAR).tobytes()
+
+
+def unreadable(failures: list[str]) -> UsageError:
+    head = f"{len(failures):,} of the images cannot be read. Mend or remove them, and try again:"
+    return UsageError("\n  ".join([head, *failures]))
 
 
 def _crop(image: Image.Image, box: Box) -> Image.Image:

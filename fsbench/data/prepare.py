@@ -15,7 +15,7 @@ from joblib import Parallel, cpu_count, delayed
 from fsbench import progress
 from fsbench.data import store
 from fsbench.data.identity import DataInfo, Identity
-from fsbench.data.images import decode
+from fsbench.data.images import decode, unreadable
 from fsbench.data.samples import Collection, Sample
 from fsbench.errors import UsageError, some
 from fsbench.storage import digest
@@ -95,8 +95,7 @@ def _decode_all(collection: Collection, path: Path, size: int, crop: bool) -> li
             failures += failed
             advance(len(done) + len(failed))
         if failures:
-            head = f"{len(failures):,} of the images cannot be read. Mend or remove them, and try again:"
-            raise UsageError("\n  ".join([head, *failures]))
+            raise unreadable(failures)
     return hashes
 
 

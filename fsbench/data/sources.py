@@ -23,15 +23,19 @@ Files = dict[str, Blob]
 
 def list_files(source: Path, scratch: Path) -> Files:
     """Every file but hidden and system ones."""
-    if source.is_dir():
-        found = [(name, Blob(f"{source}/{name}", 0, stat.st_size)) for name, stat in _walk_source(source)]
-    else:
-        found = read_archive(source, scratch)
+    return folder_files(source) if source.is_dir() else _by_name(source, read_archive(source, scratch))
+
+
+def folder_files(folder: Path) -> Files:
+    return _by_name(folder, [(name, Blob(f"{folder}/{name}", 0, stat.st_size)) for name, stat in _walk_source(folder)])
+
+
+def _by_name(source: Path, found: list[tuple[str, Blob]]) -> Files:
     files: Files = {}
     for name, blob in sorted((clean_name(name), blob) for name, blob in found):
         if name.startswith("/") or ".." in name.split("/"):
             raise UsageError(f"{source} holds '{name}', which points outside the archive. Pack it again.")
-        if not any(map(_is_system, name.split("/"))):
+        if not any(map(is_system, name.split("/"))):
             files[name] = blob  # As when unpacking, the later of two members with one name wins.
     return files
 
@@ -52,7 +56,7 @@ def clean_name(name: str) -> str:
     return posixpath.normpath(unicodedata.normalize("NFC", printable))
 
 
-def _is_system(name: str) -> bool:
+def is_system(name: str) -> bool:
     return name.startswith(".") or name.lower() in SYSTEM_NAMES
 
 
@@ -67,7 +71,7 @@ def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[tuple[st
         return
     with os.scandir(folder) as entries:
         for entry in entries:
-            if _is_system(entry.name):
+            if is_system(entry.name):
                 continue
             if entry.is_dir():
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", (*above, real))

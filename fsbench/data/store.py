@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
 from fsbench.data.identity import DataInfo, Split
+from fsbench.errors import UsageError
 from fsbench.storage import DamagedError, Model, Versioned, write_whole
 
 MANIFEST, PIXELS, INDEX = "dataset.json", "pixels.npy", "index.npz"
@@ -73,11 +74,26 @@ class Dataset:
     def name(self) -> str:
         return self.info.identity.name
 
+    @property
+    def image_size(self) -> int:
+        return self.info.identity.image_size
+
     def members(self, split: Split) -> dict[str, range]:
         """Each of a split's classes, with the numbers of its images."""
         ends = accumulate(entry.size for entry in self.classes)
         pairs = zip(self.classes, ends, strict=True)
         return {entry.name: range(end - entry.size, end) for entry, end in pairs if entry.split == split}
+
+    def classes_of(self, numbers: NDArray[np.int64]) -> list[str]:
+        places = np.searchsorted(np.cumsum([entry.size for entry in self.classes]), numbers, side="right")
+        return [self.classes[place].name for place in places]
+
+    def check_size(self, trained_at: int) -> None:
+        if self.image_size != trained_at:
+            raise UsageError(
+                f"The model is for images of {trained_at} pixels, but {self.name} is prepared at {self.image_size}. "
+                f"Add it again with --size {trained_at}."
+            )
 
     def images(self, numbers: NDArray[np.int64]) -> NDArray[np.uint8]:
         """A copy of the pixels [..., size, size, 3]."""

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -17,17 +16,6 @@ def upload(array: NDArray[Any], device: torch.device) -> Tensor:
 def to_input(pixels: Tensor) -> Tensor:
     """uint8 [n, h, w, 3] -> float [n, 3, h, w] in [-1, 1]."""
     return pixels.permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format).div_(127.5).sub_(1)
-
-
-def line_up(episode: NDArray[np.int64], shot: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Image numbers [way, shot + queries] -> the support images by class and then the queries, and the queries' labels.
-
-    The queries are shuffled, or their places would tell a method their classes.
-    """
-    queries = episode[:, shot:]
-    order = np.random.PCG64(queries.ravel().tolist()).random_raw(queries.size).argsort()
-    numbers = np.concatenate([episode[:, :shot].ravel(), queries.ravel()[order]])
-    return numbers, order // queries.shape[1]
 
 
 def divide(features: Tensor, way: int, shot: int) -> tuple[Tensor, Tensor]:

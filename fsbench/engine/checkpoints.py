@@ -46,6 +46,12 @@ class Checkpoint:
     header: Header | None
     """None for a file that other code wrote."""
 
+    @property
+    def source_change(self) -> str | None:
+        if self.header and self.header.method.source_digest != self.method.source_digest:
+            return f"The source of {self.method.entry.name} may have changed since it trained these weights."
+        return None
+
     def build(self, spec: MethodSpec | None = None) -> Method:
         """The method in evaluation mode. `spec` may differ from the file's in options that have no weights."""
         with seeded(0, torch.device("cpu")):

@@ -1,6 +1,7 @@
 """One model's training, fixed before it starts: the protocol fitted to the method and the data."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
@@ -8,8 +9,9 @@ from fsbench import engine
 from fsbench.data.episodes import Episodes, EpisodeSpec
 from fsbench.data.identity import SPLIT_WORDS, Split
 from fsbench.data.store import Dataset
+from fsbench.method import Traits
 from fsbench.protocols import Protocol
-from fsbench.protocols.schema import Settings
+from fsbench.protocols.schema import Settings, TrainSettings
 from fsbench.registry import MethodSpec
 from fsbench.storage import digest
 
@@ -33,6 +35,25 @@ class Course:
         return settings.model_copy(update={"train": settings.train.model_copy(update=own)})
 
     @property
+    def traits(self) -> Traits:
+        return self.method.entry.cls.traits
+
+    @property
+    def steps(self) -> int:
+        return self.episodes.spec.count // self.traits.episodes_per_update
+
+    def episodes_of(self, step: int) -> range:
+        return range(step * self.traits.episodes_per_update, (step + 1) * self.traits.episodes_per_update)
+
+    @property
+    def rotations(self) -> int:
+        return 1 if self.traits.inner_loop else self.settings.train.rotations
+
+    def freezes_norms_at(self, step: int) -> bool:
+        start = self.settings.train.freeze_norm_after
+        return start is not None and step >= start and not self.traits.inner_loop
+
+    @property
     def logit_scale(self) -> float | None:
         train = self.settings.train
         return train.logit_scale and train.logit_scale * float(train.logit_factor)
@@ -54,10 +75,10 @@ class Course:
         spec = self.episodes.spec
         return spec.count * spec.way * (spec.shot + spec.queries)
 
-    def size_at(self, step: int) -> int:
-        """Early steps see images of about half the size, in a multiple of 4 that two pools divide."""
-        full, fraction = self.episodes.data.info.identity.image_size, self.settings.train.small_fraction
-        if step >= fraction * self.episodes.spec.count or self.method.entry.cls.traits.tied_to_size:
+    def size_at(self, episode: int) -> int:
+        """Early episodes have images of about half the size, in a multiple of 4 that two pools divide."""
+        full, fraction = self.episodes.data.image_size, self.settings.train.small_fraction
+        if episode >= fraction * self.episodes.spec.count or self.traits.tied_to_size:
             return full
         return min(full, max(SMALLEST_SIZE, 4 * math.ceil(full / 8)))
 
@@ -65,6 +86,7 @@ class Course:
 def plan_course(method: MethodSpec, data: Dataset, protocol: Protocol, seed: int, way: int, shot: int) -> Course:
     """The training that a test at `way` and `shot` calls for. Tests that can share a model get equal keys."""
     train, val, traits = protocol.settings.train, protocol.settings.val, method.entry.cls.traits
+    method = method.changed(**traits.tied_options(classes=len(data.members("train"))))
     remarks = []
 
     def fit_way(split: Split, wanted: int) -> int:
@@ -80,20 +102,20 @@ def plan_course(method: MethodSpec, data: Dataset, protocol: Protocol, seed: int
     own_way, own_shot = fit_way("train", train.way), shot if traits.tied_to_shot else usual_shot
     # A method that is tied to another shape takes the steps that give it as many images as the others.
     budget = train.steps * min(train.way, len(data.members("train"))) * (usual_shot + queries_at(usual_shot))
-    steps = round(budget / (own_way * (own_shot + queries_at(own_shot))))
+    steps = round(budget / (traits.episodes_per_update * own_way * (own_shot + queries_at(own_shot))))
+    count = max(steps, bool(budget)) * traits.episodes_per_update
     if traits.tied_to_way or traits.tied_to_shot:
         remarks.append(f"it is tied to its episodes' shape, and trained {own_way}-way {own_shot}-shot")
-    if traits.tied_to_size and train.small_fraction:
-        remarks.append("it is tied to its images' size, and trained on none that were smaller")
+    remarks += filter(None, [*_departures(traits, train), method.entry.cls.footnote])
     for name, factor in _own_factors(method, protocol).items():
         if factor != 1:
             remarks.append(f"its own train.{name} is {factor:g}")
-    spec = EpisodeSpec(split="train", way=own_way, shot=own_shot, queries=queries_at(own_shot), count=steps, seed=seed)
+    spec = EpisodeSpec(split="train", way=own_way, shot=own_shot, queries=queries_at(own_shot), count=count, seed=seed)
     episodes = Episodes(data, spec)
     episodes.check("Add classes.", "Add images, or lower train.shot or train.queries with --set.")
 
     validation = []
-    if val.episodes and steps:
+    if val.episodes and count:
         val_way = fit_way("val", val.way)
         for val_shot in sorted(set(val.shots)) if train.shot and not traits.tied_to_shot else [shot]:
             spec = EpisodeSpec(
@@ -105,6 +127,23 @@ def plan_course(method: MethodSpec, data: Dataset, protocol: Protocol, seed: int
                 "Add images, or lower val.shots or val.queries with --set.",
             )
     return Course(method, protocol, episodes, validation, remarks)
+
+
+def _departures(traits: Traits, train: TrainSettings) -> Iterator[str]:
+    """The protocol's settings that a method with these traits cannot follow."""
+    if traits.tied_to_size and train.small_fraction:
+        yield "it is tied to its images' size, and trained on none that were smaller"
+    if traits.inner_loop:
+        unused = {
+            "train.rotations": train.rotations > 1,
+            "train.freeze_norm_after": train.freeze_norm_after is not None,
+        }
+        without = " and ".join(name for name, is_set in unused.items() if is_set)
+        yield "it adapts its backbone to each support set" + f", and trained without {without}" * bool(without)
+    if traits.own_optimiser:
+        yield "it has its own optimiser and schedule"
+    if traits.episodes_per_update > 1:
+        yield f"each of its steps took {traits.episodes_per_update} episodes"
 
 
 def _own_factors(method: MethodSpec, protocol: Protocol) -> dict[str, float]:

@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fsbench.data.episodes import Episodes, EpisodeSpec
-from fsbench.engine.batches import divide, line_up
+from fsbench.data.episodes import Episodes, EpisodeSpec, images_of, line_up
+from fsbench.engine.batches import divide
 from fsbench.engine.devices import seeded, true_float32
 from fsbench.engine.features import FeatureBank
 from fsbench.errors import JobError
@@ -34,14 +34,14 @@ def evaluate(
     """
     method.eval()
     with true_float32(), SpooledTemporaryFile(FEATURE_BYTES_IN_MEMORY, dir=str(scratch) if scratch else None) as file:
-        bank = FeatureBank(file, _images_of(sets), device)
+        bank = FeatureBank(file, images_of(sets), device)
         bank.fill(method, sets[0].data, advance)
         return [_count_correct(method, episodes, bank, ks, device, advance) for episodes in sets]
 
 
 def work_in(sets: Sequence[Episodes]) -> int:
     """The total that `evaluate` reports to `advance`."""
-    return len(_images_of(sets)) + sum(episodes.spec.count * _work_in_one(episodes.spec) for episodes in sets)
+    return len(images_of(sets)) + sum(episodes.spec.count * _work_in_one(episodes.spec) for episodes in sets)
 
 
 def scores_of(method: Method, support: Tensor, query: Tensor, ks: Sequence[int]) -> Tensor:
@@ -68,10 +68,6 @@ def _count_correct(
             counts.append((scores.argmax(2).numpy() == labels).sum(1).tolist())
             advance(_work_in_one(spec))
     return np.array(counts).T
-
-
-def _images_of(sets: Sequence[Episodes]) -> NDArray[np.int64]:
-    return np.unique(np.concatenate([episodes.drawn.ravel() for episodes in sets]))
 
 
 def _work_in_one(spec: EpisodeSpec) -> int:

@@ -1,7 +1,7 @@
 """Each test image's features, embedded once and kept in bounded memory."""
 
 from collections.abc import Callable
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -16,6 +16,11 @@ from fsbench.method import Method
 PIXELS_PER_BATCH = 16 * 84 * 84
 
 
+def batches_of(images: NDArray[Any], size: int) -> list[NDArray[Any]]:
+    batch = max(1, PIXELS_PER_BATCH // size**2)
+    return [images[start : start + batch] for start in range(0, len(images), batch)]
+
+
 class FeatureBank:
     """Holds the features of the images `numbers` (sorted) in `file`."""
 
@@ -24,9 +29,8 @@ class FeatureBank:
         self._template = torch.empty(0)
 
     def fill(self, method: Method, data: Dataset, advance: Callable[[int], None]) -> None:
-        batch = max(1, PIXELS_PER_BATCH // data.info.identity.image_size**2)
-        for start in range(0, len(self._numbers), batch):
-            pixels = upload(data.images(self._numbers[start : start + batch]), self._device)
+        for numbers in batches_of(self._numbers, data.image_size):
+            pixels = upload(data.images(numbers), self._device)
             with torch.no_grad():
                 features = method.embed(to_input(pixels))
             self._template = features[0].cpu()

@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fsbench.engine.batches import line_up, to_input, upload
+from fsbench.data.episodes import line_up
+from fsbench.engine.batches import to_input, upload
 from fsbench.engine.course import Course
 
 RESIDENT_BYTES = 2 << 30
@@ -20,34 +21,39 @@ class Feed:
         self._course, self._device, self._settings = course, device, course.settings.train
         data = course.episodes.data
         self._numbers = np.concatenate(list(data.members("train").values()))
-        fits = len(self._numbers) * 3 * data.info.identity.image_size**2 <= RESIDENT_BYTES
+        self._class_ends = np.array([images.stop for images in data.members("train").values()])
+        fits = len(self._numbers) * 3 * data.image_size**2 <= RESIDENT_BYTES
         self._resident = (
             torch.from_numpy(data.images(self._numbers)).to(device) if fits and device.type != "cpu" else None
         )
 
-    def images(self, step: int) -> Tensor:
-        """The step's episode, class by class, augmented."""
+    def images(self, number: int) -> Tensor:
+        """An episode's images, class by class, augmented."""
         episodes, settings = self._course.episodes, self._settings
-        numbers = episodes.draw(step).ravel()
+        numbers = episodes.draw(number).ravel()
         if self._resident is None:
             pixels = self._upload(episodes.data.images(numbers))
         else:
             pixels = self._resident.index_select(0, self._upload(np.searchsorted(self._numbers, numbers)))
-        images, size = to_input(pixels), self._course.size_at(step)
+        images, size = to_input(pixels), self._course.size_at(number)
         if not (settings.flip or settings.shift or size != images.shape[2]):
             return images
-        rng = np.random.default_rng([episodes.spec.seed, step])
+        rng = np.random.default_rng([episodes.spec.seed, number])
         views = draw_views(len(images), images.shape[2], settings.flip, settings.shift, rng)
         return resample(images, self._upload(views), size)
 
-    def roles(self, step: int) -> Iterator[tuple[Tensor, Tensor]]:
+    def classes(self, number: int) -> Tensor:
+        """The number of each of an episode's classes, among the training classes."""
+        return self._upload(np.searchsorted(self._class_ends, self._course.episodes.draw(number)[:, 0], side="right"))
+
+    def roles(self, number: int) -> Iterator[tuple[Tensor, Tensor]]:
         """For each rotation of support and query, the images' places as `line_up` orders them, and the labels."""
-        episodes, rotations = self._course.episodes, self._settings.rotations
-        episode = episodes.draw(step)
-        places = {number: place for place, number in enumerate(episode.flat)}
+        episodes, rotations = self._course.episodes, self._course.rotations
+        episode = episodes.draw(number)
+        places = {image: place for place, image in enumerate(episode.flat)}
         for turn in range(rotations):
             numbers, labels = line_up(np.roll(episode, turn * episode.shape[1] // rotations, 1), episodes.spec.shot)
-            yield self._upload(np.array([places[number] for number in numbers])), self._upload(labels)
+            yield self._upload(np.array([places[image] for image in numbers])), self._upload(labels)
 
     def _upload(self, array: NDArray[Any]) -> Tensor:
         return upload(array, self._device)

@@ -1,19 +1,19 @@
 """Try a method on blank episodes, so that its mistakes show before any training."""
 
-import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from inspect import getfile
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from fsbench.backbones import find_backbone
+from fsbench.blame import describe
 from fsbench.data.episodes import Episodes
 from fsbench.engine.course import Course
 from fsbench.engine.devices import seeded, true_float32
 from fsbench.engine.evaluation import scores_of
-from fsbench.errors import MethodError, UsageError
-from fsbench.method import Method
+from fsbench.engine.faults import Fault, blaming
+from fsbench.method import Lesson, Method
 from fsbench.registry import MethodSpec
 
 IMAGES = 3
@@ -38,43 +38,88 @@ def _rehearse_step(course: Course, size: int, device: torch.device) -> None:
         method = course.method.build().to(device)
         support, query = _episode(method, method.embed(_images(size, device)), course.episodes)
         labels = torch.arange(len(query), device=device) % len(support)
-        loss = method.loss(support, query, labels, course.logit_scale)
+        features = torch.cat([support, query.unflatten(0, (-1, len(support))).transpose(0, 1)], dim=1)
+        lesson = Lesson(features, labels[: len(support)], [(support, query, labels)], course.logit_scale, progress=0)
+        if type(method).training_step is Method.training_step:
+            member, loss = "loss", method.loss(support, query, labels, course.logit_scale)
+        else:
+            member, loss = "training_step", method.training_step(lesson)
+        if not isinstance(loss, Tensor) or loss.numel() != 1:
+            raise Fault(member, f"`{member}` must return one number as a tensor, not {_shape_of(loss)}.")
+        if course.traits.own_optimiser:
+            return
         if not loss.requires_grad:
-            raise UsageError("its loss depends on no parameter. To test it untrained, --set train.steps=0.")
+            raise Fault(member, "its loss depends on no parameter. To test it untrained, --set train.steps=0.")
         loss.backward()
 
 
 def rehearse_test(spec: MethodSpec, episodes: Episodes, ks: Sequence[int | None], device: torch.device) -> None:
     with _blaming(spec, episodes), seeded(0, device), true_float32():
-        trained, images = spec.build().to(device).eval(), _images(_size_of(episodes), device)
+        images = _images(_size_of(episodes), device)
+        if spec.entry.takes_backbone and spec.options["backbone"] != spec.entry.cls.default_backbone:
+            _check_backbone(spec, images, episodes)
+        trained = spec.build().to(device).eval()
         features = _embed(trained, images)
+        if not isinstance(features, Tensor) or features.shape[:1] != (IMAGES,):
+            raise Fault("embed", f"`embed` must return a row for each of {IMAGES} images, not {_shape_of(features)}.")
         if _differ(features[0], _embed(trained, _with_other_rows(images))[0]):
-            raise UsageError("`embed` must treat each image on its own in evaluation mode.")
+            raise Fault("embed", "`embed` must treat each image on its own in evaluation mode.")
         for k in ks:
             method = trained if k == spec.k else spec.changed(k=k).build().to(device).eval()
             if _shapes(method) != _shapes(trained):
-                raise UsageError(f"its weights' shapes depend on k. Train one for each, as in {spec.entry.name}:k={k}.")
+                mend = f"Train one for each, as in {spec.entry.name}:k={k}."
+                raise Fault("__init__", f"its weights' shapes depend on k. {mend}")
             method.load_state_dict(trained.state_dict())
             own_features = features if method is trained else _embed(method, images)
             if method.shares_search and _differ(features, own_features):
-                raise UsageError("`embed` depends on k, so one search cannot serve several. Override `score` instead.")
+                mend = "Override `score` instead."
+                raise Fault("embed", f"`embed` depends on k, so one search cannot serve several. {mend}")
             _check_scores(method, *_episode(method, own_features, episodes))
+
+
+def _check_backbone(spec: MethodSpec, images: Tensor, episodes: Episodes) -> None:
+    """It works on its own, and the method uses it: a table must not name a backbone that did no work."""
+    chosen = find_backbone(spec.options["backbone"])
+    backbone = chosen.build(spec.entry.cls.grain)
+    if not isinstance(backbone, nn.Module):
+        raise Fault("backbone", f"a backbone must be a torch module, not {_shape_of(backbone)}.")
+    try:
+        maps = backbone.to(images.device).eval()(images)
+    except RuntimeError as error:  # A stack of torch's layers passes no line of the user's.
+        raise Fault("backbone", f"the backbone fails on {list(images.shape)}: {describe(error)}") from error
+    if not isinstance(maps, Tensor) or maps.ndim != 4:
+        raise Fault("backbone", f"a backbone must return maps [n, c, h, w], not {_shape_of(maps)}.")
+    calls: list[nn.Module] = []
+    for layer in backbone.modules():
+        layer.register_forward_hook(lambda layer, *_: calls.append(layer))
+    method = spec.build(chosen._replace(factory=backbone.cpu)).to(images.device).eval()
+    calls.clear()
+    support, query = _episode(method, _embed(method, images), episodes)
+    if not calls:
+        scores_of(method, support, query, ks=())
+    if not calls:
+        raise Fault("__init__", "it does not use the backbone that it is given. Leave out the option.")
 
 
 def _check_scores(method: Method, support: Tensor, query: Tensor) -> None:
     def scores(query: Tensor) -> Tensor:
-        with seeded(0, query.device):
-            return scores_of(method, support, query, ks=())[0]
+        with seeded(0, query.device), torch.set_grad_enabled(method.traits.needs_test_gradients):
+            return method.score(support, query)
 
     found, expected = scores(query), [len(query), len(support)]
-    if list(found.shape) != expected:
-        raise UsageError(f"`score` must return [queries, way] = {expected}, not {list(found.shape)}.")
+    if _shape_of(found) != expected:
+        raise Fault("score", f"`score` must return [queries, way] = {expected}, not {_shape_of(found)}.")
     if not method.traits.transductive and _differ(found[0], scores(_with_other_rows(query))[0]):
-        raise UsageError("a query's scores depend on the others. Declare traits = fsbench.Traits(transductive=True).")
+        mend = "Declare traits = fsbench.Traits(transductive=True)."
+        raise Fault("score", f"a query's scores depend on the others. {mend}")
+
+
+def _shape_of(value: object) -> list[int] | str:
+    return list(value.shape) if isinstance(value, Tensor) else type(value).__name__
 
 
 def _size_of(episodes: Episodes) -> int:
-    return episodes.data.info.identity.image_size
+    return episodes.data.image_size
 
 
 def _images(size: int, device: torch.device) -> Tensor:
@@ -107,15 +152,5 @@ def _shapes(method: Method) -> dict[str, torch.Size]:
     return {name: part.shape for name, part in method.state_dict().items()}
 
 
-@contextmanager
-def _blaming(spec: MethodSpec, episodes: Episodes, mend: str = "") -> Iterator[None]:
-    subject = f"{spec.label} at {episodes.spec.way}-way {episodes.spec.shot}-shot"
-    try:
-        yield
-    except UsageError as error:
-        raise MethodError(f"{subject}: {error}{mend}") from error
-    except Exception as error:
-        frames = traceback.walk_tb(error.__traceback__)
-        own = [(frame, line) for frame, line in frames if frame.f_globals.get("__name__") == spec.entry.cls.__module__]
-        place = f" in {getfile(own[-1][0])}, line {own[-1][1]}" if own else ""
-        raise MethodError(f"{subject} fails{place}: {type(error).__name__}: {error}{mend}") from error
+def _blaming(spec: MethodSpec, episodes: Episodes, mend: str = "") -> AbstractContextManager[None]:
+    return blaming(spec, f" at {episodes.spec.way}-way {episodes.spec.shot}-shot", mend)

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-import numpy as np
 import torch
 
-from fsbench.data.episodes import Episodes
+from fsbench.data.episodes import Episodes, images_of
 from fsbench.engine.batches import divide
 from fsbench.engine.course import Course
 from fsbench.engine.devices import seeded, true_float32
@@ -32,13 +31,14 @@ class Stopwatch:
 
     def training(self, course: Course, done: int) -> float:
         spec, total = course.episodes.spec, 0.0
-        for size, steps in Counter(map(course.size_at, range(done, spec.count))).items():
+        sizes = {step: course.size_at(course.episodes_of(step)[0]) for step in range(done, course.steps)}
+        for size, steps in Counter(sizes.values()).items():
             shape = "step", course.method.label, size, spec.way, spec.shot, spec.queries
             if shape not in self._seconds:
-                number = next(step for step in range(spec.count) if course.size_at(step) == size)
+                number = next(step for step in sizes if sizes[step] == size)
                 self._seconds[shape] = self._time_step(course, number)
             total += steps * self._seconds[shape]
-        rounds = math.ceil(min(course.settings.val.rounds, spec.count) * (1 - done / max(1, spec.count)))
+        rounds = math.ceil(min(course.settings.val.rounds, course.steps) * (1 - done / max(1, course.steps)))
         return total + rounds * self.tests(course.method, course.validation, [course.method.k])
 
     def tests(self, method: MethodSpec, sets: Sequence[Episodes], ks: Sequence[int | None]) -> float:
@@ -46,7 +46,7 @@ class Stopwatch:
         for _, group in groupby(sets, lambda episodes: episodes.data):
             shared = list(group)
             costs = [self._test_costs(method, episodes, ks) for episodes in shared]
-            total += len(np.unique(np.concatenate([episodes.drawn.ravel() for episodes in shared]))) * costs[0][0]
+            total += len(images_of(shared)) * costs[0][0]
             total += sum(episodes.spec.count * cost[1] for episodes, cost in zip(shared, costs, strict=True))
         return total
 
@@ -57,7 +57,7 @@ class Stopwatch:
 
     def _test_costs(self, spec: MethodSpec, episodes: Episodes, ks: Sequence[int | None]) -> tuple[float, float]:
         """Seconds to embed an image, and to score an episode, for all the ks."""
-        size, way, shot = episodes.data.info.identity.image_size, episodes.spec.way, episodes.spec.shot
+        size, way, shot = episodes.data.image_size, episodes.spec.way, episodes.spec.shot
         count = way * (shot + episodes.spec.queries)
         shape = "test", spec.label, size, way, shot, count, tuple(ks)
         if shape not in self._seconds:

@@ -13,6 +13,7 @@ from fsbench.engine.devices import random_state, restore_random_state
 from fsbench.engine.evaluation import evaluate
 from fsbench.engine.feed import Feed
 from fsbench.engine.optimiser import BATCH_NORMS, Optimiser, schedule
+from fsbench.method import Lesson
 from fsbench.nn.descriptors import sampling
 
 
@@ -23,25 +24,20 @@ class Trainer:
         self.feed, self.optimiser = Feed(course, device), Optimiser(self.method, self.settings)
 
     def step(self, number: int) -> Tensor:
-        """Learn from one episode, and return its loss. Nothing here waits for a GPU."""
-        settings, spec = self.settings, self.course.episodes.spec
+        """Update the weights once, and return the loss. Nothing here waits for a GPU."""
+        course, settings = self.course, self.settings
         self._set_modes(number)
-        images = self.feed.images(number)
-        with torch.autocast(self.device.type, torch.bfloat16) if settings.bfloat16 else nullcontext():
-            features = self.method.embed(images)
-        features = features.float() if features.dtype == torch.bfloat16 else features
-        with sampling(settings.sampled_descriptors):
-            losses = [
-                self.method.loss(
-                    *divide(features.index_select(0, places), spec.way, spec.shot), labels, self.course.logit_scale
-                )
-                for places, labels in self.feed.roles(number)
-            ]
-        loss = torch.stack(losses).mean()
         self.method.zero_grad()
-        loss.backward()
-        self.optimiser.step(float(settings.rate_factor) * schedule(settings, number, spec.count))
-        return loss.detach()
+        episodes, losses = course.episodes_of(number), []
+        for episode in episodes:
+            with sampling(settings.sampled_descriptors):
+                loss = self.method.training_step(self._lesson(episode)) / len(episodes)
+            if not course.traits.own_optimiser:
+                loss.backward()
+            losses.append(loss.detach())
+        if not course.traits.own_optimiser:
+            self.optimiser.step(float(settings.rate_factor) * schedule(settings, number, course.steps))
+        return torch.stack(losses).sum()
 
     def validate(self, scratch: Path | None) -> dict[int, float]:
         sets = self.course.validation
@@ -73,9 +69,21 @@ class Trainer:
         self.optimiser.restore(state["optimisers"])
         restore_random_state(state["generators"], self.device)
 
+    def _lesson(self, episode: int) -> Lesson:
+        spec, images = self.course.episodes.spec, self.feed.images(episode)
+        with torch.autocast(self.device.type, torch.bfloat16) if self.settings.bfloat16 else nullcontext():
+            features = self.method.embed(images)
+        features = features.float() if features.dtype == torch.bfloat16 else features
+        divisions = [
+            (*divide(features.index_select(0, places), spec.way, spec.shot), labels)
+            for places, labels in self.feed.roles(episode)
+        ]
+        by_class = features.unflatten(0, (spec.way, -1))
+        return Lesson(by_class, self.feed.classes(episode), divisions, self.course.logit_scale, episode / spec.count)
+
     def _set_modes(self, number: int) -> None:
         self.method.train()
-        if self.settings.freeze_norm_after is not None and number >= self.settings.freeze_norm_after:
+        if self.course.freezes_norms_at(number):
             for layer in self.method.modules():
                 if isinstance(layer, BATCH_NORMS):
                     layer.eval()

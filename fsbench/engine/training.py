@@ -29,13 +29,13 @@ def train(
 ) -> tuple[Method, Training]:
     """With `snapshot`, the whole state is kept in that file, and one that is there already is continued."""
     spec, rounds = course.episodes.spec, course.settings.val.rounds
-    stops = sorted({math.ceil(spec.count * (done + 1) / rounds) for done in range(rounds)} - {0})
+    stops = sorted({math.ceil(course.steps * (done + 1) / rounds) for done in range(rounds)} - {0})
     with seeded(spec.seed, device), torch.enable_grad():
         state = _Training(Trainer(course, device), snapshot)
         history = state.history
         if history.step:
             progress.say(f"Continuing {title} from step {history.step:,}")
-        with progress.track(f"Training {title}", spec.count - history.step) as advance:
+        with progress.track(f"Training {title}", course.steps - history.step) as advance:
             for stop in stops[len(history.curve) :]:
                 while history.step < stop:  # Again only if a signal's handler lets the work go on.
                     state.learn_until(stop, advance)
@@ -57,7 +57,7 @@ def train(
         images=course.images,
         parameters=history.parameters or state.trainer.count_parameters(),
         curve=history.curve,
-        kept_step=history.kept_step or spec.count,
+        kept_step=history.kept_step or course.steps,
         seconds=state.seconds(),
         environment=describe_environment(device),
     )

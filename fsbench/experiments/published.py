@@ -17,8 +17,10 @@ TITLES = {
     "bdla": "BDLA",
     "dlda": "DLDA",
     "dn4": "DN4",
+    "frn": "FRN",
     "gnn": "GNN",
     "ldca": "LDCA",
+    "linear-probe": "Linear probe",
     "madn4": "MADN4",
     "maml": "MAML",
     "map-ssvm": "mAP-SSVM",
@@ -34,6 +36,7 @@ TITLES = {
     "relationnet": "Relation Net",
     "ren": "Ren et al.",
     "reptile": "Reptile",
+    "tpn": "TPN",
     "tpn-semi": "TPN-semi",
 }
 

@@ -1,5 +1,8 @@
 """Conv4, the backbone that the methods share."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -60,9 +63,9 @@ class ConvBlock(nn.Module):
 
 
 class Conv4(nn.Sequential):
-    """Four blocks of 64 filters, of which the first `pools` halve the map: [n, 3, 84, 84] -> [n, 64, 21, 21] for 2."""
+    """Four blocks, of which the first `pools` halve the map: [n, 3, 84, 84] -> [n, 64, 21, 21] for 2."""
 
     width = 64
 
-    def __init__(self, pools: int) -> None:
-        super().__init__(*(ConvBlock(self.width if i else 3, self.width, pool=i < pools) for i in range(4)))
+    def __init__(self, pools: int, widths: Sequence[int] = (width,) * 4) -> None:
+        super().__init__(*(ConvBlock(*pair, pool=block < pools) for block, pair in enumerate(pairwise([3, *widths]))))

@@ -1,7 +1,6 @@
 """Conv4's 3x3 convolutions for training on a CPU. Each has torch's values and gradients, up to rounding."""
 
-from collections.abc import Callable
-from functools import partial
+from functools import cache
 from typing import Any
 
 import torch
@@ -9,7 +8,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 CHANNEL_MULTIPLE = 32  # The widest vector of any processor.
-_convolution: Callable[..., Tensor] = partial(F.conv2d, padding=1)
 
 
 def suits_winograd(maps: Tensor, filters: Tensor) -> bool:
@@ -39,7 +37,8 @@ def winograd_convolution(maps: Tensor, filters: Tensor) -> Tensor:
 
 def stem_convolution(images: Tensor, filters: Tensor, bias: Tensor) -> Tensor:
     """conv2d with a padding of 1, and then a 2x2 max-pool."""
-    return _Stem.apply(images, filters, bias)  # type: ignore[no-any-return]
+    rows = torch.cat([_channels_last(filters).flatten(1).mT, bias[None]])
+    return _Stem.apply(_padded(images), rows, None)  # type: ignore[no-any-return]
 
 
 def stem_statistics(images: Tensor, filters: Tensor) -> tuple[Tensor, Tensor]:
@@ -67,51 +66,73 @@ class _Winograd(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor]:
+        maps, filters = ctx.saved_tensors
+        return _transposed(upstream, filters), _WinogradGradient.apply(maps, upstream)
+
+
+class _WinogradGradient(torch.autograd.Function):
+    """The filters' gradient. Its own gradients are convolutions again, so derivatives of any order use the kernels."""
+
+    @staticmethod
+    def forward(ctx: Any, maps: Tensor, upstream: Tensor) -> Tensor:
         from fsbench.nn.cpu import winograd
 
-        if torch.is_grad_enabled():
-            return _differentiable_gradients(ctx, _convolution, upstream)
-        maps, filters = ctx.saved_tensors
-        parts = maps.new_zeros(winograd.SHARES, winograd.POINTS, *filters.shape[1::-1])
-        winograd.add_filter_gradient(_channels_last(maps), _channels_last(upstream), parts)
-        filters_grad = torch.einsum("pt,pio->oit", _filter_transform(), parts.sum(0)).unflatten(2, (3, 3))
-        return winograd_convolution(upstream, filters.transpose(0, 1).flip(2, 3)), filters_grad
+        ctx.save_for_backward(maps, upstream)
+        pixels = _channels_last(maps)
+        shares = winograd.count_shares(pixels.detach().numpy())
+        parts = maps.new_zeros(shares, winograd.POINTS, maps.shape[1], upstream.shape[1])
+        winograd.add_filter_gradient(pixels, _channels_last(upstream), parts)
+        return torch.unflatten(torch.einsum("pt,pio->oit", _filter_transform(), parts.sum(0)), 2, (3, 3))
+
+    @staticmethod
+    def backward(ctx: Any, filters: Tensor) -> tuple[Tensor, Tensor]:
+        maps, upstream = ctx.saved_tensors
+        return _transposed(upstream, filters), winograd_convolution(maps, filters)
+
+
+def _transposed(upstream: Tensor, filters: Tensor) -> Tensor:
+    return winograd_convolution(upstream, filters.transpose(0, 1).flip(2, 3))
 
 
 class _Stem(torch.autograd.Function):
+    """Padded images and rows [PATCH, outputs]. With the pool's corners given, it is linear in the rows."""
+
     @staticmethod
-    def forward(ctx: Any, images: Tensor, filters: Tensor, bias: Tensor) -> Tensor:
+    def forward(ctx: Any, images: Tensor, rows: Tensor, corners: Tensor | None) -> Tensor:
         from fsbench.nn.cpu import stem
 
-        ctx.save_for_backward(images, filters, bias)
-        out = _empty_maps(len(images), len(filters), images.shape[2] // 2, images.shape[3] // 2)
-        ctx.corners = torch.empty_like(_channels_last(out), dtype=torch.uint8)
-        rows = torch.cat([_channels_last(filters).flatten(1).mT, bias[None]])
-        stem.forward(_padded(images), rows, _channels_last(out), ctx.corners)
+        out = _empty_maps(len(images), rows.shape[1], images.shape[1] // 2 - 1, images.shape[2] // 2 - 1)
+        kernel = stem.forward if corners is None else stem.forward_at
+        corners = torch.empty_like(_channels_last(out), dtype=torch.uint8) if corners is None else corners
+        kernel(images, rows.contiguous(), _channels_last(out), corners)
+        ctx.save_for_backward(images, corners)
         return out
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, upstream: Tensor) -> tuple[None, Tensor, None]:
+        images, corners = ctx.saved_tensors
+        return None, _StemGradient.apply(images, upstream, corners), None
+
+
+class _StemGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, images: Tensor, upstream: Tensor, corners: Tensor) -> Tensor:
         from fsbench.nn.cpu import stem
 
-        if torch.is_grad_enabled():
-            return _differentiable_gradients(ctx, lambda *parts: F.max_pool2d(_convolution(*parts), 2), upstream)
-        images, filters, _ = ctx.saved_tensors
-        parts = images.new_zeros(len(images), stem.PATCH, len(filters))
-        stem.add_filter_gradient(_padded(images), _channels_last(upstream), ctx.corners, parts)
-        rows = parts.sum(0)
-        return None, rows[:-1].view(3, 3, 3, -1).permute(3, 2, 0, 1), rows[-1]
+        ctx.save_for_backward(images, corners)
+        parts = images.new_zeros(len(images), stem.PATCH, upstream.shape[1])
+        stem.add_filter_gradient(images, _channels_last(upstream), corners, parts)
+        return parts.sum(0)
+
+    @staticmethod
+    def backward(ctx: Any, rows: Tensor) -> tuple[None, Tensor, None]:
+        images, corners = ctx.saved_tensors
+        return None, _Stem.apply(images, rows, corners), None
 
 
-def _differentiable_gradients(ctx: Any, plain: Callable[..., Tensor], upstream: Tensor) -> tuple[Tensor | None, ...]:
-    """Through torch's own form, for a caller that takes second derivatives."""
-    inputs = [part.view_as(part) for part in ctx.saved_tensors]  # Or one input's history could count another's twice.
-    wanted = [part for part in inputs if part.requires_grad]
-    found = iter(torch.autograd.grad(plain(*inputs), wanted, upstream, create_graph=True))
-    return tuple(next(found) if part.requires_grad else None for part in inputs)
-
-
+@cache
+@torch.inference_mode(False)
 def _filter_transform() -> Tensor:
     """[36, 9]"""
     from fsbench.nn.cpu.winograd import FILTER

@@ -23,6 +23,10 @@ class Protocol:
     changes: dict[str, Any]
     """The settings that differ from those that the name stands for."""
 
+    @property
+    def test_changes(self) -> dict[str, Any]:
+        return {key: value for key, value in self.changes.items() if key.startswith("test.")}
+
 
 def load_protocol(name: str, overrides: Mapping[str, Any]) -> Protocol:
     """A built-in protocol or a TOML file, with overrides such as {"train.steps": 500}."""

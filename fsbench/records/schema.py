@@ -10,7 +10,7 @@ from fsbench.data.audit import Finding
 from fsbench.data.episodes import EpisodeSpec
 from fsbench.data.identity import DataInfo
 from fsbench.records.statistics import Estimate, Values, t_estimate
-from fsbench.storage import Model, Versioned, write_whole
+from fsbench.storage import Model, Versioned, file_name, write_whole
 
 
 class MethodInfo(Model):
@@ -50,6 +50,14 @@ class Training(Model):
     environment: dict[str, str]
 
 
+class Imported(Model):
+    """What the user said of results that other code measured."""
+
+    trained_on: str
+    seed: int
+    note: str | None
+
+
 class Cell(Model):
     """What was tested, and how."""
 
@@ -63,9 +71,18 @@ class Cell(Model):
     episodes: EpisodeSpec
     k: int | None
     findings: list[Finding]
+    imported: Imported | None = None
+    """Format 1 lacks it, and differs in nothing else."""
+
+    @property
+    def seed(self) -> int | None:
+        """The training's."""
+        return self.training.episodes.seed if self.training else self.imported.seed if self.imported else None
 
 
 class Record(Versioned):
+    FORMAT = 2
+
     key: str
     cell: Cell
     weights_file: str
@@ -91,6 +108,11 @@ class Record(Versioned):
 
     def accuracy(self) -> Estimate:
         return t_estimate(self.percents())
+
+    @staticmethod
+    def path_for(out: Path, cell: Cell, key: str) -> Path:
+        name = file_name(cell.method.name, cell.test_data.identity.name, f"{cell.episodes.shot}shot", key)
+        return out / "records" / f"{name}.json"
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -13,10 +13,10 @@ NAMED_AT_MOST = 20
 
 def heading(cells: Sequence[Cell]) -> str:
     """For cells of one episode shape and one training data set."""
-    spec, source = cells[0].episodes, cells[0].training and cells[0].training.data
+    spec, source = cells[0].episodes, next((cell.training.data for cell in cells if cell.training), None)
     tested = list(dict.fromkeys(cell.test_data.title for cell in cells))
     transfer = f", trained on {source.title}" if source and [source.title] != tested else ""
-    transfer += ", with weights from other code" * (source is None)
+    transfer += f", with {'results' if cells[0].imported else 'weights'} from other code" * (source is None)
     return f"{spec.way}-way accuracy (%) on the {SPLIT_WORDS[spec.split]} classes of {', '.join(tested)}{transfer}"
 
 
@@ -48,6 +48,11 @@ def _conditions(cells: Sequence[Cell], protocol: str) -> Iterator[str]:
             yield f"Training: {training.images:,} images a {kind}."
             for remark in training.remarks:
                 remarks.setdefault(remark, {})[cell.method.label] = None
+        elif imported := cell.imported:
+            yield (
+                f"Imported: {cell.method.label} was trained on {imported.trained_on} and tested on these episodes by "
+                f"other code, so its budget and results are unchecked{f'; {imported.note}' * bool(imported.note)}."
+            )
         else:
             yield "These weights were trained by other code, on data that the file does not name."
     yield from (f"{some(list(labels), NAMED_AT_MOST)}: {remark}." for remark, labels in remarks.items())

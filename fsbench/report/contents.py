@@ -10,7 +10,7 @@ from fsbench.report.measured import accuracy_table, difference_table, spread_tab
 from fsbench.report.paper import published_table
 from fsbench.report.plots.dots import difference_plot, published_plot, transfer_plot
 from fsbench.report.plots.lines import curve_plots, k_plot
-from fsbench.report.scores import Study
+from fsbench.report.scores import Study, records_in
 from fsbench.report.sweeps import range_table
 from fsbench.report.verdicts import verdict_table
 
@@ -38,7 +38,7 @@ def _plots(grid: Grid, drawn: set[str]) -> Iterator[Plot]:
 
 def _notes(study: Study, grids: list[Grid], experiments: Sequence[Experiment], plots_left_out: int) -> Iterator[str]:
     scores = [score for column in study.values() for score in column.values()]
-    yield f"Made by fsbench from {sum(len(score.records) for score in scores):,} records."
+    yield f"Made by fsbench from {len(records_in(study)):,} records."
     yield "An interval over episodes covers the choice of episodes, not other classes or other training runs."
     if replaced := sum(score.replaced for score in scores):
         yield f"Older records left out, as a newer one of the same cell supersedes them: {replaced:,}."

@@ -48,7 +48,9 @@ class Grid:
 
     @cached_property
     def scores(self) -> list[Score]:
-        return [panel.scores[row] for row in self.rows for panel in self.panels if row in panel.scores]
+        """Any that were imported come last, so that the first speaks for the protocol."""
+        scores = (panel.scores[row] for row in self.rows for panel in self.panels if row in panel.scores)
+        return sorted(scores, key=lambda score: bool(score.cell.imported))
 
     @cached_property
     def protocol(self) -> str:

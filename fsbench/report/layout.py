@@ -17,11 +17,17 @@ from fsbench.storage import digest
 
 def lay_out(study: Study, experiments: Sequence[Experiment], reference: str) -> list[Grid]:
     grids = [grid for experiment in experiments for grid in _grids_of(experiment, study)]
-    shown = {id(score) for grid in grids for score in grid.scores}
+    # A method that an experiment does not list gets a table without that experiment's empty cells, too.
+    shown = {id(score) for grid in grids for score in grid.scores if _is_listed(grid, score)}
     rest = (grid for grid in _plain_grids(study, reference) if any(id(score) not in shown for score in grid.scores))
     grids = list(_distinguished([*grids, *rest]))
     uses = Counter(grid.name.lower() for grid in grids)
     return [grid if uses[grid.name.lower()] == 1 else _renamed(grid) for grid in grids]
+
+
+def _is_listed(grid: Grid, score: Score) -> bool:
+    names = [parse_method(each)[0] for each in grid.experiment.methods] if grid.experiment else []
+    return score.cell.method.name in names
 
 
 def _grids_of(experiment: Experiment, study: Study) -> Iterator[Grid]:

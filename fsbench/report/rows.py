@@ -10,12 +10,12 @@ def cell_row(record: Record, weights: str, reused: bool) -> dict[str, Any]:
     accuracy = record.accuracy()
     return {
         "method": cell.method.label,
-        "dataset": training and training.data.identity.name,
+        "dataset": cell.imported.trained_on if cell.imported else training and training.data.identity.name,
         "test_on": cell.test_data.identity.name,
         "way": cell.episodes.way,
         "shot": cell.episodes.shot,
         "k": cell.k,
-        "seed": training and training.episodes.seed,
+        "seed": cell.seed,
         "protocol": cell.protocol,
         "episodes": cell.episodes.count,
         "accuracy": accuracy.mean,
@@ -30,6 +30,7 @@ def cell_row(record: Record, weights: str, reused: bool) -> dict[str, Any]:
         "findings": " ".join(finding.summary for finding in cell.findings),
         "weights": weights,
         "reused": reused,
+        "imported": bool(cell.imported),
     }
 
 

@@ -42,7 +42,7 @@ class Row(NamedTuple):
     k: int | None
     """In the test."""
     variant: str = ""
-    """What else sets it apart: factors that the user gave, or the file of weights from other code."""
+    """What else sets it apart: factors that the user gave, or that its weights or results are from other code."""
 
     @property
     def name(self) -> str:
@@ -106,14 +106,22 @@ def sort_records(records: Iterable[Record], current: Collection[str] = ()) -> St
     """Of two records of one cell the newer counts, unless the other's key is among those that a run just gave."""
     cells: dict[tuple[Column, Row], list[Record]] = defaultdict(list)
     distinct = {record.key: record for record in sorted(records, key=lambda record: record.created)}
-    for record in sorted(distinct.values(), key=lambda record: (record.key in current, record.created, record.key)):
-        cells[_column(record), _row(record)].append(record)
+    ordered = sorted(distinct.values(), key=lambda record: (record.key in current, record.created, record.key))
+    measured = {record.key: _column(record) for record in ordered if not record.cell.imported}
+    for record in ordered:
+        for column in [measured[record.key]] if record.key in measured else _columns_to_join(record, measured.values()):
+            cells[column, _row(record)].append(record)
     study: Study = defaultdict(dict)
     for (column, row), found in sorted(cells.items(), key=lambda item: _order(*item[0])):
         # Seeds of an earlier version of the method are not averaged with those of the latest.
         by_seed = {_seed(r.cell): r for r in found if _version(r.cell) == _version(found[-1].cell)}
         study[column][row] = Score([by_seed[seed] for seed in sorted(by_seed)], len(found) - len(by_seed))
     return dict(study)
+
+
+def records_in(study: Study) -> list[Record]:
+    scores = (score for column in study.values() for score in column.values())
+    return list({record.key: record for score in scores for record in score.records}.values())
 
 
 def row_order(row: Row) -> tuple[Any, ...]:
@@ -151,8 +159,23 @@ def _column(record: Record) -> Column:
     )
 
 
+def _columns_to_join(record: Record, columns: Iterable[Column]) -> set[Column]:
+    """An imported result has no training settings, so it joins every column of its episodes and training data."""
+    own, imported = _column(record), record.cell.imported
+    assert imported
+    return {
+        column
+        for column in columns
+        if column.trained_on and column.trained_on.name == imported.trained_on
+        if (column.tested_on, column.episodes, column.episodes_digest)
+        == (own.tested_on, own.episodes, own.episodes_digest)
+    } or {own._replace(settings=f"imported, trained on {imported.trained_on}")}
+
+
 def _row(record: Record) -> Row:
     cell = record.cell
+    if cell.imported:
+        return Row(cell.method.label, None, " (imported)")
     if cell.training is None:
         return Row(cell.method.label, cell.k, f" from {record.weights_file}")
     changes = {key: value for key, value in cell.training.changes.items() if value != 1} | cell.changes
@@ -172,8 +195,13 @@ def _settings(cell: Cell) -> dict[str, Any]:
 
 def _version(cell: Cell) -> tuple[Any, ...]:
     trained_by_other_source = any(finding.kind == "changed-source" for finding in cell.findings)
-    return cell.method.source_digest, trained_by_other_source, *map(_settings(cell).get, FACTORS)
+    return (
+        cell.method.source_digest,
+        cell.method.transductive,
+        trained_by_other_source,
+        *map(_settings(cell).get, FACTORS),
+    )
 
 
 def _seed(cell: Cell) -> int:
-    return cell.training.episodes.seed if cell.training else 0
+    return cell.seed or 0

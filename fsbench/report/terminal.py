@@ -46,7 +46,7 @@ def _rows(records: list[Record], shots: list[int]) -> Iterator[list[Entry]]:
     rows: dict[tuple[str, ...], dict[int, Record]] = defaultdict(dict)
     for record in records:
         cell = record.cell
-        seed = str(cell.training.episodes.seed) if cell.training else "-"
+        seed = "-" if cell.seed is None else str(cell.seed)
         name = cell.method.label + "†" * cell.method.transductive
         rows[name, "-" if cell.k is None else str(cell.k), seed][cell.episodes.shot] = record
     for names, by_shot in rows.items():

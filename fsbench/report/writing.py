@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import Field, NonNegativeInt
 
-from fsbench.arguments import Arguments, Place, Several, Text, UserPath
+from fsbench.arguments import Arguments, Paths, Place, Several, Text, UserPath
 from fsbench.experiments import REFERENCE, Experiment, load_experiments
 from fsbench.options import parse_method
 from fsbench.records.folder import read_records
@@ -16,14 +16,14 @@ from fsbench.report.folder import write_files
 from fsbench.report.formats import html, latex, markdown, spreadsheet
 from fsbench.report.plots.style import render_all
 from fsbench.report.rows import cell_row
-from fsbench.report.scores import sort_records
+from fsbench.report.scores import records_in, sort_records
 
 PAGE = "report.html"
 MOST_PLOTS = 20
 
 
 class _Request(Arguments):
-    records: Several[UserPath] = Field(min_length=1)
+    records: Paths = Field(min_length=1)
     out: UserPath
     experiments: Several[Text]
     reference: str
@@ -39,7 +39,7 @@ def write_report(
     plots: int = MOST_PLOTS,
 ) -> Path:
     """Write tables, plots and verdicts, and return the page's path. The arguments are those of `fsbench report`."""
-    request = _Request.checked(locals() | {"records": [records] if isinstance(records, str) else records})
+    request = _Request.checked(locals())
     parse_method(reference)
     chosen = load_experiments([*request.experiments, "all"])
     write(read_records(request.records), request.out, chosen, request.reference, request.plots)
@@ -56,13 +56,12 @@ def write(
 ) -> Report:
     study = sort_records(records, current)
     report = compose(study, experiments, reference, most_plots)
-    shown = (record for column in study.values() for score in column.values() for record in score.records)
     drawn = render_all(report.plots)
     texts = {
         PAGE: html.report_text(report, {name: files["png"] for name, files in drawn.items()}),
         "report.md": markdown.report_text(report),
         "report.tex": latex.report_text(report),
-        "cells.csv": spreadsheet.cells_text([cell_row(record, record.weights_file, reused=True) for record in shown]),
+        "cells.csv": spreadsheet.rows_text([cell_row(r, r.weights_file, reused=True) for r in records_in(study)]),
     }
     for table in report.tables:
         for suffix, form in {"md": markdown, "tex": latex, "csv": spreadsheet}.items():

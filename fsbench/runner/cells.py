@@ -20,7 +20,7 @@ from fsbench.engine.evaluation import evaluate, work_in
 from fsbench.protocols import Protocol
 from fsbench.records.schema import Cell, Record
 from fsbench.registry import MethodSpec
-from fsbench.storage import digest, file_name, remove_partials
+from fsbench.storage import digest, remove_partials
 
 
 class Setup(NamedTuple):
@@ -80,7 +80,7 @@ class Cells:
                 key=slot.key,
                 cell=slot.cell,
                 weights_file=self.checkpoint.path.name,
-                episodes_digest=digest(slot.test.data.info.identity.pixels, slot.test.drawn.tolist()),
+                episodes_digest=slot.test.digest,
                 correct=counts[tests.index(slot.test)][ks.index(slot.cell.k) if slot.cell.k in ks else 0].tolist(),
                 seconds=seconds,
                 environment=environment,
@@ -89,7 +89,7 @@ class Cells:
 
     def slots(self) -> Iterator[Slot]:
         training, protocol = self.checkpoint.header.training if self.checkpoint.header else None, self.setup.protocol
-        changes = {key: v for key, v in protocol.changes.items() if self.trained_here or key.startswith("test.")}
+        changes = protocol.changes if self.trained_here else protocol.test_changes
         for test in self.tests:
             for k in self.ks:
                 cell = Cell(
@@ -105,5 +105,4 @@ class Cells:
                 )
                 # All that a record says of its cell is in its key, so that a reused record is never out of date.
                 key = digest(engine.VERSION, cell.model_dump(exclude={"training"}), training and training.key)
-                name = file_name(cell.method.name, test.data.name, f"{test.spec.shot}shot", key)
-                yield Slot(cell, test, key, self.setup.out / "records" / f"{name}.json")
+                yield Slot(cell, test, key, Record.path_for(self.setup.out, cell, key))

@@ -108,7 +108,7 @@ class Job:
         """The work that is left, for a dry run."""
         steps = None
         if isinstance(self.model, Course) and not self.weights.exists():
-            steps = self.model.episodes.spec.count - saved_step(self._snapshot)
+            steps = self.model.steps - saved_step(self._snapshot)
         return {
             "model": self.title,
             "weights": str(self.weights),

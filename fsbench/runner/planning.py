@@ -6,15 +6,14 @@ from itertools import product
 from fsbench import progress
 from fsbench.data import catalog
 from fsbench.data.audit import Finding, Seen, audit_test
-from fsbench.data.episodes import Episodes, EpisodeSpec
-from fsbench.data.store import Dataset
+from fsbench.data.episodes import Episodes
 from fsbench.engine.checkpoints import Checkpoint, read_checkpoint
 from fsbench.engine.course import plan_course
 from fsbench.engine.devices import choose_device
 from fsbench.errors import UsageError
 from fsbench.options import parse_method
 from fsbench.plugins import load_plugin
-from fsbench.protocols import Protocol, load_protocol
+from fsbench.protocols import load_protocol
 from fsbench.registry import MethodSpec, find_entry
 from fsbench.runner.cells import Setup
 from fsbench.runner.executors import slurm
@@ -38,17 +37,20 @@ def plan_jobs(request: Request) -> list[Job]:
     openers = {name: catalog.locate(name, may_download=not request.dry_run) for name in names}
     data = {name: open_it() for name, open_it in openers.items()}
     tested = list({data[name].info: data[name] for name in request.test_on or [request.dataset]}.values())
-    tests = [_test_episodes(each, shot, request, protocol) for each in tested for shot in request.shots]
+    tests = [
+        Episodes.of_test(each, protocol.settings.test, request.way, shot) for each in tested for shot in request.shots
+    ]
+    size = (given.header and given.header.preprocessing.image_size) if given else data[request.dataset].image_size
+    for each in tested:
+        each.check_size(size or each.image_size)
     seen = _seen_by(given) if given else Seen.of(data[request.dataset])
     findings = {each: audit_test(seen, each, protocol.settings.test.split) + _source_change(given) for each in tested}
     setup = Setup(protocol, device, request.out, request.k, findings)
 
     jobs: dict[str, Job] = {}
     if given:
-        _check_sizes(given.header.preprocessing.image_size if given.header else None, tested)
         jobs[given.digest] = Job(given, setup, tests, request)
     for seed, (written, method, shot) in product(request.seeds, methods):
-        _check_sizes(data[request.dataset].info.identity.image_size, tested)
         course = plan_course(method, data[request.dataset], protocol, seed, request.way, shot)
         job = jobs.setdefault(course.key, Job(course, setup, [], request))
         job.tests += [test for test in tests if test.spec.shot == shot and test not in job.tests]
@@ -66,11 +68,12 @@ def plan_jobs(request: Request) -> list[Job]:
 def _methods_by_shot(request: Request) -> Iterator[tuple[str, MethodSpec, int]]:
     for written in request.methods:
         name, options = parse_method(written)
-        tied_options = find_entry(name).cls.traits.tied_options
-        if taken := options.keys() & (tied := tied_options(request.way, request.shots[0])).keys():
-            raise UsageError(f"{name} takes its {min(taken)} from the test. Use --way and --shots, not the option.")
-        method = MethodSpec.of(name, options | tied)
-        yield from ((written, method.changed(**tied_options(request.way, shot)), shot) for shot in request.shots)
+        entry = find_entry(name)
+        if taken := options.keys() & entry.tied:
+            raise UsageError(f"{name} takes its {min(taken)} from --way, --shots and the data. Leave out the option.")
+        method = MethodSpec.shaped(name, options)
+        for shot in request.shots:
+            yield written, method.changed(**entry.cls.traits.tied_options(way=request.way, shot=shot)), shot
 
 
 def _given_checkpoint(request: Request) -> Checkpoint:
@@ -81,7 +84,7 @@ def _given_checkpoint(request: Request) -> Checkpoint:
         if name != stored.entry.name or MethodSpec.of(name, {**stored.options, **options}) != stored:
             raise UsageError(f"{request.weights} holds {stored.label}. Leave out --methods; --k tests another k.")
     for shot in request.shots:
-        for option, value in stored.entry.cls.traits.tied_options(request.way, shot).items():
+        for option, value in stored.entry.cls.traits.tied_options(way=request.way, shot=shot).items():
             if stored.options[option] != value:
                 raise UsageError(f"{request.weights} is tied to {stored.options[option]}-{option}. Test it only so.")
     if unused := [key for key in request.settings if not key.startswith("test.")]:
@@ -90,10 +93,8 @@ def _given_checkpoint(request: Request) -> Checkpoint:
 
 
 def _source_change(checkpoint: Checkpoint | None) -> list[Finding]:
-    if checkpoint and checkpoint.header and checkpoint.header.method.source_digest != checkpoint.method.source_digest:
-        summary = f"The source of {checkpoint.method.entry.name} may have changed since it trained these weights."
-        return [Finding(kind="changed-source", summary=summary, items=[])]
-    return []
+    summary = checkpoint and checkpoint.source_change
+    return [Finding(kind="changed-source", summary=summary, items=[])] if summary else []
 
 
 def _seen_by(checkpoint: Checkpoint) -> Seen | None:
@@ -101,22 +102,3 @@ def _seen_by(checkpoint: Checkpoint) -> Seen | None:
         return None
     identity = checkpoint.header.training.data.identity
     return Seen(identity.name, checkpoint.header.seen_classes, catalog.find(identity))
-
-
-def _test_episodes(data: Dataset, shot: int, request: Request, protocol: Protocol) -> Episodes:
-    test = protocol.settings.test
-    spec = EpisodeSpec(
-        split=test.split, way=request.way, shot=shot, queries=test.queries, count=test.episodes, seed=test.seed
-    )
-    episodes = Episodes(data, spec)
-    episodes.check("Lower --way.", "Add images, lower --shots, or --set test.queries=N.")
-    return episodes
-
-
-def _check_sizes(trained_at: int | None, tested: list[Dataset]) -> None:
-    for data in tested:
-        if trained_at and (size := data.info.identity.image_size) != trained_at:
-            raise UsageError(
-                f"The model is for images of {trained_at} pixels, but {data.name} is prepared at {size}. "
-                f"Add it again with --size {trained_at}."
-            )

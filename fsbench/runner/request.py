@@ -1,11 +1,11 @@
 """What the user asked for, from the command line or from Python."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PositiveInt
+from pydantic import Field, PositiveInt
 
-from fsbench.arguments import Arguments, Seed, Several, Text, UserPath, flatten
+from fsbench.arguments import Arguments, Changes, Seed, Several, Text, UserPath
 from fsbench.errors import UsageError
 
 
@@ -18,7 +18,7 @@ class Request(Arguments):
     test_on: Several[Text] = Field(default=[])
     seeds: Several[Seed] = Field(default=[0], min_length=1)
     protocol: Text = "fast"
-    settings: Annotated[dict[str, Any], AfterValidator(flatten)] = Field(default={})
+    settings: Changes = Field(default={})
     plugins: Several[UserPath] = Field(default=[])
     weights: UserPath | None = None
     device: str = "auto"

@@ -19,20 +19,20 @@ if TYPE_CHECKING:
 class Task:
     request: Request
     sheet: Sheet
-    module: str | None
-    """The one that registers the method, unless a plug-in does."""
+    modules: list[str]
+    """Those that register the method and its backbone, unless plug-ins do."""
     search_path: list[str]
 
     @classmethod
     def of(cls, job: "Job", device: str) -> Self:
-        entry = job.method.entry
-        if entry.registered_in == "__main__" or entry.file is None:
+        places = job.method.registrations
+        if any(place.module == "__main__" or place.file is None for place in places):
             raise UsageError(
-                f"Other processes cannot import {entry.name}. Move it to a file, and give that as a plug-in."
+                f"Other processes cannot import {job.method.label}. Move it to a file, and give that as a plug-in."
             )
         request = job.request.model_copy(update={"device": device, "executor": None, "workers": None, "slurm": {}})
-        module = None if entry.registered_in.startswith("fsbench_plugin_") else entry.registered_in
-        return cls(request, job.sheet, module, [os.fspath(place) for place in sys.path])
+        modules = [place.module for place in places if not place.module.startswith("fsbench_plugin_")]
+        return cls(request, job.sheet, modules, [os.fspath(place) for place in sys.path])
 
     def __call__(self) -> None:
         sys.path[:] = dict.fromkeys([*self.search_path, *sys.path])
@@ -49,8 +49,8 @@ class Task:
 
     def _plan(self) -> "Job":
         runner.load_engine()
-        if self.module:
-            import_module(self.module)
+        for module in self.modules:
+            import_module(module)
         (job,) = runner.plan(self.request)
         if job.sheet != self.sheet:
             raise JobError("its source, protocol or data changed after the run began. Run the command again.")

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 
 from fsbench.data.catalog import open_dataset
-from fsbench.data.episodes import Episodes, EpisodeSpec
-from fsbench.engine.batches import line_up, to_input
+from fsbench.data.episodes import Episodes, EpisodeSpec, line_up
+from fsbench.engine.batches import to_input
 from fsbench.engine.course import plan_course
 from fsbench.engine.devices import true_float32
 from fsbench.engine.evaluation import evaluate

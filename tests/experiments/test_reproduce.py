@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 import fsbench
-from fsbench.data import catalog, store
+from fsbench.data import catalog
 from fsbench.engine import timing
 from fsbench.runner import job
-from tests.helpers import QUICK, encoded, noise, write_files
+from tests.helpers import QUICK, encoded, noise
 from tests.report.made import table, text
 
 SETTINGS = " ".join(f"--set {key}={value}" for key, value in QUICK.items()) + " --protocol smoke"
@@ -20,17 +20,6 @@ def brief(monkeypatch):
     monkeypatch.setattr(
         "fsbench.report.writing.render_all", lambda plots: {p.name: {"png": encoded(noise(0))} for p in plots}
     )
-
-
-@pytest.fixture
-def stand_ins(tiny):
-    """`tiny` under the names of the paper's data sets."""
-    for name in ["mini-imagenet", "dogs", "cars", "cub"]:
-        folder = catalog.folder_of(name)
-        files = (path for path in catalog.folder_of("tiny").rglob("*") if path.is_file())
-        write_files(folder, {path.relative_to(catalog.folder_of("tiny")): path.read_bytes() for path in files})
-        manifest = folder / store.MANIFEST
-        manifest.write_text(manifest.read_text().replace('"tiny"', f'"{name}"'))
 
 
 @pytest.fixture

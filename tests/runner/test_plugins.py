@@ -7,21 +7,7 @@ import pytest
 
 import fsbench
 from fsbench.registry import MethodSpec
-from tests.helpers import QUICK, python, quick_run, write_files
-
-COSINE = '''\
-import torch.nn.functional as F
-
-import fsbench
-
-
-@fsbench.register("cosine")
-class Cosine(fsbench.Method):
-    """Cosine similarity to each class's mean feature."""
-
-    def score(self, support, query):
-        return 10 * F.cosine_similarity(query.flatten(1)[:, None], support.mean(1).flatten(1), dim=-1)
-'''
+from tests.helpers import COSINE, QUICK, python, quick_run, with_member, write_files
 
 
 def reused(source):
@@ -111,10 +97,6 @@ def test_weights_from_an_older_source_are_noted():
     assert "may have changed" in quick_run((), **arguments).findings.item()
 
 
-def with_member(text):
-    return "    def score", f"    {text}\n\n    def score"
-
-
 def test_a_script_without_a_main_guard_runs_and_is_reused(tmp_path):
     call = f"fsbench.run('cosine', 'tiny', shots=1, protocol='smoke', settings={QUICK})"
     Path("script.py").write_text(f"{COSINE}\n\nprint({call}.reused.item())")
@@ -127,16 +109,26 @@ def test_a_script_without_a_main_guard_runs_and_is_reused(tmp_path):
     [
         (("import fsbench", "import fsbench, absent"), r"mine\.py, line 3: ModuleNotFoundError"),
         (('"cosine"', '"dn4"'), r"mine\.py, line 6.*taken by DN4"),
-        (("dim=-1)", "dim=-1).flatten()"), r"must return \[queries, way\] = \[3, 5\], not \[15\]"),
+        (
+            ("dim=-1)", "dim=-1).flatten()"),
+            r"mine\.py, line 10: `score` must return \[queries, way\] = \[3, 5\], not \[15\]",
+        ),
         (("support.mean(1)", "support.mean(9)"), r"mine\.py, line 11: IndexError"),
         (("return 10", "query = query - query.mean(0)\n        return 10"), "transductive=True"),
-        (with_member("def embed(self, x): return self.backbone(x - x.mean(0))"), "each image on its own"),
+        (with_member("def embed(self, x): return self.backbone(x - x.mean(0))"), r"line 10: .*each image on its own"),
+        (
+            with_member("def embed(self, x): return self.backbone(x).flatten(0, 1)"),
+            r"line 10: `embed` must return a row",
+        ),
+        (("return 10", "10"), r"line 10: `score` must return .* not NoneType"),
+        (with_member("traits = fsbench.Traits(tied_to_way=True)"), r"line 6: .*needs an argument `way: int`"),
         (with_member("def embed(self, x): return x"), "depends on no parameter"),
-        (with_member("def loss(self, support, query, labels): ..."), "TypeError"),
+        (with_member("def loss(self, support, query, labels): ..."), "line 10: TypeError"),
+        (with_member("def loss(self, support, query, labels, scale): ..."), "line 10: `loss` must return one number"),
         (with_member("def __init__(self, clip: float = 1e999): ..."), "'clip' of Cosine cannot be stored"),
         (with_member("def __init__(self, act=F.relu): ..."), "'act' of Cosine cannot be stored"),
-        (("def score", "def scores"), "must define score"),
-        (("def score(", "def score(("), r"SyntaxError.*line 10"),
+        (("def score", "def scores"), "line 6: .*must define score"),
+        (("def score(", "def score(("), r"mine\.py, line 10: SyntaxError"),
     ],
 )
 def test_a_mistake_is_named_before_training(mistake, message):
@@ -165,3 +157,32 @@ def test_a_plugin_is_listed_and_its_prints_stay_out_of_the_json(cli):
     assert "cosine (fidelity: unstated)" in cli("methods --plugin mine.py").out
     outcome = cli("run --methods cosine --plugin mine.py --dataset tiny --protocol smoke --set train.steps=1 --json")
     assert [row["k"] for row in json.loads(outcome.out)] == [None, None]
+
+
+def test_an_error_in_a_helper_is_placed_in_the_helper(tmp_path):
+    write_files(tmp_path, {"parts.py": "\nimport absent"})
+    with pytest.raises(fsbench.UsageError, match=r"^parts\.py, line 2: ModuleNotFoundError"):
+        reused("import parts\n" + COSINE)
+
+
+def test_an_installed_package_registers_methods_and_a_broken_module_is_placed(tmp_path):
+    variant = "import fsbench\nfrom {} as Base\n@fsbench.register('{}')\nclass Variant(Base): ..."
+    files = {
+        "lab-1.dist-info/METADATA": "Name: lab\nVersion: 1",
+        "lab-1.dist-info/entry_points.txt": "[fsbench.methods]\nlab = lab",
+        "lab/__init__.py": "",
+        "lab/cosine.py": COSINE,
+        "lab/a_child.py": variant.format("lab.cosine import Cosine", "child"),
+        "lab/both_ways.py": variant.format("fsbench_baselines.bdla import BDLA", "both-ways"),
+        "lab/clash.py": COSINE.replace("cosine", "dn4", 1),
+    }
+    site = write_files(tmp_path / "site-packages", files)
+    code = f"""
+import sys, lab.cosine, fsbench
+sys.stderr = sys.stdout
+print(*fsbench.run("child,both-ways", "tiny", shots=1, protocol="smoke", settings={QUICK}).method)
+"""
+    lines = python(code, PYTHONPATH=str(site)).splitlines()
+    assert lines[-1] == "child both-ways"
+    (problem,) = (line for line in lines if "missing" in line)
+    assert "clash.py, line 6: The name 'dn4' is taken" in problem

@@ -48,6 +48,14 @@ def _pool(upper: Floats, lower: Floats, out: Floats, corners: Corners) -> None:
             corners[x, c] = 2 + (e > d) if below > above else b > a
 
 
+@part
+def _fill_strip(image: Floats, y: int, filters: Floats, patches: Floats, strip: Floats) -> None:
+    """The convolution's two rows that the pool's row y is taken from, one after the other."""
+    for half in range(2):
+        _fill_patches(image, 2 * y + half, patches)
+        multiply(patches, filters, strip[half * len(patches) : (half + 1) * len(patches)])
+
+
 @kernel
 def forward(images: Floats, filters: Floats, out: Floats, corners: Corners) -> None:
     """Fill out [n, h // 2, w // 2, outputs], and the corner of its window that each value came from."""
@@ -55,10 +63,28 @@ def forward(images: Floats, filters: Floats, out: Floats, corners: Corners) -> N
     for n in prange(count):
         patches, strip = aligned_zeros(2 * width, PADDED_PATCH), aligned_zeros(4 * width, depth)
         for y in range(height):
-            for half in range(2):
-                _fill_patches(images[n], 2 * y + half, patches)
-                multiply(patches, filters, strip[half * 2 * width : (half + 1) * 2 * width])
+            _fill_strip(images[n], y, filters, patches, strip)
             _pool(strip[: 2 * width], strip[2 * width :], out[n, y], corners[n, y])
+
+
+@part
+def _pick(upper: Floats, lower: Floats, out: Floats, corners: Corners) -> None:
+    for x in range(len(out)):
+        for c in range(out.shape[1]):
+            a, b, d, e = upper[2 * x, c], upper[2 * x + 1, c], lower[2 * x, c], lower[2 * x + 1, c]
+            above, below = (b, e) if corners[x, c] & 1 else (a, d)
+            out[x, c] = below if corners[x, c] & 2 else above
+
+
+@kernel
+def forward_at(images: Floats, filters: Floats, out: Floats, corners: Corners) -> None:
+    """`forward`, with each value taken from the given corner."""
+    count, height, width, depth = out.shape
+    for n in prange(count):
+        patches, strip = aligned_zeros(2 * width, PADDED_PATCH), aligned_zeros(4 * width, depth)
+        for y in range(height):
+            _fill_strip(images[n], y, filters, patches, strip)
+            _pick(strip[: 2 * width], strip[2 * width :], out[n, y], corners[n, y])
 
 
 @part

@@ -27,7 +27,7 @@ OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0],
 OUTPUT_TRANSPOSED = OUTPUT.T.copy()
 
 POINTS = 36
-SHARES = 16  # Of the tiles, for threads to take. A fixed number fixes the order of the sums.
+MOST_SHARES = 16
 BATCH = 42  # Tiles: enough to pay for loading the filters, few enough to stay in the cache.
 PITCH = POINTS + 1  # An odd distance between tiles spreads one point's rows over the cache's sets.
 
@@ -35,6 +35,15 @@ PITCH = POINTS + 1  # An odd distance between tiles spreads one point's rows ove
 @part
 def _count_tiles(maps: Floats) -> int:
     return len(maps) * ((maps.shape[1] + 3) // 4) * ((maps.shape[2] + 3) // 4)  # type: ignore[no-any-return]
+
+
+@part
+def count_shares(maps: Floats) -> int:
+    """Of the tiles, for threads to take. It depends on the shape alone, and so does the order of the sums."""
+    shares = MOST_SHARES
+    while shares > 2 and _count_tiles(maps) < shares * BATCH:  # Each has buffers to clear.
+        shares //= 2
+    return shares
 
 
 @part
@@ -116,14 +125,14 @@ def _add_gradient_share(maps: Floats, upstream: Floats, gradient: Floats, start:
 @kernel
 def convolve(maps: Floats, filters: Floats, out: Floats) -> None:
     """Fill `out` from transformed filters [POINTS, inputs, outputs]."""
-    tiles = _count_tiles(maps)
-    for share in prange(SHARES):
-        _convolve_share(maps, filters, out, tiles * share // SHARES, tiles * (share + 1) // SHARES)
+    tiles, shares = _count_tiles(maps), count_shares(maps)
+    for share in prange(shares):
+        _convolve_share(maps, filters, out, tiles * share // shares, tiles * (share + 1) // shares)
 
 
 @kernel
 def add_filter_gradient(maps: Floats, upstream: Floats, gradients: Floats) -> None:
-    """Add each share of the tiles to its own part of gradients [SHARES, POINTS, inputs, outputs]."""
-    tiles = _count_tiles(maps)
-    for share in prange(SHARES):
-        _add_gradient_share(maps, upstream, gradients[share], tiles * share // SHARES, tiles * (share + 1) // SHARES)
+    """Add each share of the tiles to its own part of gradients [shares, POINTS, inputs, outputs]."""
+    tiles, shares = _count_tiles(maps), len(gradients)
+    for share in prange(shares):
+        _add_gradient_share(maps, upstream, gradients[share], tiles * share // shares, tiles * (share + 1) // shares)

@@ -18,8 +18,8 @@ def table_text(table: Table) -> str:
     return _text([titles, *rows])
 
 
-def cells_text(cells: Sequence[Mapping[str, Any]]) -> str:
-    return _text([cells[0], *(cell.values() for cell in cells)])
+def rows_text(rows: Sequence[Mapping[str, Any]]) -> str:
+    return _text([rows[0], *(row.values() for row in rows)])
 
 
 def _values(header: Header, entry: Entry) -> Iterator[Any]:
@@ -37,6 +37,7 @@ def _text(rows: Iterable[Iterable[Any]]) -> str:
 def _field(value: Any) -> Any:
     if isinstance(value, float):
         return f"{value:.10g}"  # The last digits depend on the order of a sum.
-    if isinstance(value, str) and (text := " ".join(value.split())):
-        return f"'{text}" if text[0] in "=+-@" else text  # A spreadsheet would take these for formulas.
+    if isinstance(value, str):
+        text = " ".join(value.splitlines())
+        return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text  # Or it would be taken for a formula.
     return value

@@ -1,8 +1,9 @@
 """One look for every plot. Colour never stands alone: markers and dashes differ too."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from io import BytesIO
 from itertools import count
+from pathlib import Path
 from textwrap import fill
 from typing import Any
 
@@ -12,7 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from fsbench.errors import UsageError
 from fsbench.report.document import Plot
+from fsbench.storage import write_whole
 
 # Okabe and Ito's colours for the colour-blind, without the yellow, which is faint on white.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#000000", "#CC79A7", "#E69F00", "#56B4E9"]
@@ -22,6 +25,7 @@ USUAL = ["DN4", "LDCA", "BDLA", "ProtoNet", "DLDA", "MADN4"]
 WIDTH = 7.0  # Inches: a page of two columns.
 MOST_PANELS = 6
 PLOTS_WORTH_A_PROCESS = 4
+FORMATS: dict[str, dict[str, None]] = {"png": {}, "pdf": {"CreationDate": None}}
 SETTINGS = {
     "font.size": 8,
     "axes.titlesize": 8.5,
@@ -43,20 +47,30 @@ SETTINGS = {
 def render_all(plots: Sequence[Plot]) -> dict[str, dict[str, bytes]]:
     """Each plot's files, by its name and their suffix."""
     workers = max(1, min(joblib.cpu_count(), len(plots) // PLOTS_WORTH_A_PROCESS))
-    files = joblib.Parallel(workers)(joblib.delayed(_render)(plot) for plot in plots)
+    files = joblib.Parallel(workers)(joblib.delayed(_render)(plot.draw, FORMATS) for plot in plots)
     return {plot.name: each for plot, each in zip(plots, files, strict=True)}
 
 
-def _render(plot: Plot) -> dict[str, bytes]:
+def check_target(path: Path) -> None:
+    if path.suffix.lower()[1:] not in FORMATS:
+        raise UsageError(f"{path} must end in .png or .pdf.")
+
+
+def save(draw: Callable[[Figure], None], path: Path) -> None:
+    (content,) = _render(draw, [path.suffix.lower()[1:]]).values()
+    write_whole(path, content)
+
+
+def _render(draw: Callable[[Figure], None], formats: Iterable[str]) -> dict[str, bytes]:
+    files = {name: BytesIO() for name in formats}
     with matplotlib.style.context(["default", SETTINGS]):
-        layout, png, pdf = ConstrainedLayoutEngine(), BytesIO(), BytesIO()
-        figure = Figure(layout=layout)
-        plot.draw(figure)
+        figure = Figure(layout=(layout := ConstrainedLayoutEngine()))
+        draw(figure)
         layout.execute(figure)
         figure.set_layout_engine(None)  # Or each file would lay the figure out again, and draw it twice.
-        figure.savefig(png, format="png")
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    return {"png": png.getvalue(), "pdf": pdf.getvalue()}
+        for name, file in files.items():
+            figure.savefig(file, format=name, metadata=FORMATS[name])
+    return {name: file.getvalue() for name, file in files.items()}
 
 
 def looks(titles: Sequence[str]) -> dict[str, dict[str, Any]]:

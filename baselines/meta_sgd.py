@@ -1,0 +1,28 @@
+import torch
+from torch import Tensor, nn
+
+import fsbench
+
+from .adaptation import Adapting, Weights
+
+
+@fsbench.register("meta-sgd")
+class MetaSGD(Adapting):
+    """MAML with one inner step, whose size is learned for each weight."""
+
+    source = "Li et al., 2017"
+    fidelity = "specified"
+    traits = fsbench.Traits(
+        tied_to_way=True, ignores_class_order=False, needs_test_gradients=True, inner_loop=True, episodes_per_update=4
+    )
+
+    def __init__(self, way: int = 5, rate: float = 0.01) -> None:
+        if rate <= 0:
+            raise fsbench.UsageError(f"rate must be above 0, not {rate}.")
+        super().__init__(way)
+        self.rates = nn.ParameterList(torch.full_like(part, rate) for part in self.initial_weights().values())
+
+    def adapt(self, images: Tensor, labels: Tensor) -> Weights:
+        weights = self.initial_weights()
+        _, gradients = self.slope(weights, images, labels, differentiable=self.training)
+        return {name: weights[name] - rate * gradients[name] for name, rate in zip(weights, self.rates, strict=True)}

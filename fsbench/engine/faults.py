@@ -1,0 +1,45 @@
+"""A mistake in a method, told with the line of its own code where it lies."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fsbench.blame import definition_of, describe, locate, place
+from fsbench.errors import MethodError, UsageError
+from fsbench.provenance import is_users
+from fsbench.registry import MethodSpec
+
+
+class Fault(Exception):
+    """What a check found wrong with a member of the method, such as `score` or `backbone`."""
+
+    def __init__(self, member: str, message: str) -> None:
+        super().__init__(message)
+        self.member = member
+
+
+@contextmanager
+def blaming(spec: MethodSpec, circumstances: str = "", mend: str = "") -> Iterator[None]:
+    subject = spec.label + circumstances
+    try:
+        yield
+    except Fault as fault:
+        raise MethodError(f"{subject}: {_place_of(spec, fault.member)}: {fault}{mend}") from fault
+    except UsageError as error:
+        raise MethodError(f"{subject}: {error}{mend}") from error
+    except Exception as error:
+        homes = [spec.entry.cls.__module__, *(each.module for each in spec.registrations)]
+        called = re.search(r"\.(\w+)\(\)", str(error))  # A call with the wrong arguments never enters the function.
+        reason = locate(error, homes) or f"{_place_of(spec, called[1] if called else '')}: {describe(error)}"
+        raise MethodError(f"{subject}: {reason}{mend}") from error
+
+
+def _place_of(spec: MethodSpec, member: str) -> str:
+    """A member that the method leaves to fsbench is blamed on the line that registers the method."""
+    cls = spec.entry.cls
+    if member == "backbone":
+        return place(*spec.registrations[-1].line)
+    names = [member, "score_each_k"] if member == "score" else [member]
+    found = (vars(base)[name] for base in cls.__mro__ for name in names if name in vars(base))
+    own = next((each for each in found if is_users(getattr(each, "__module__", ""), cls.__module__)), None)
+    return definition_of(own) if own else place(*spec.entry.registration.line)

@@ -1,0 +1,1 @@
+"""Test episodes go out to other code, and its results come back as records."""
