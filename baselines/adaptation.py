@@ -18,6 +18,7 @@ class Adapting(fsbench.Method):
     """Its features are the images themselves, and its work is in `score`."""
 
     footnote = "BatchNorm uses the support set's statistics in the test, and not those of the queries"
+    traits = fsbench.Traits(tied_to_way=True, ignores_class_order=False, needs_test_gradients=True, inner_loop=True)
     default_backbone = "conv4-32"
 
     def __init__(self, way: int) -> None:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from torch import Tensor
 
 import fsbench
@@ -11,9 +13,7 @@ class MAML(Adapting):
 
     source = "Finn et al., 2017"
     fidelity = "specified"
-    traits = fsbench.Traits(
-        tied_to_way=True, ignores_class_order=False, needs_test_gradients=True, inner_loop=True, episodes_per_update=4
-    )
+    traits = replace(Adapting.traits, episodes_per_update=4)
 
     def __init__(
         self, way: int = 5, rate: float = 0.01, steps: int = 5, test_steps: int = 10, first_order: bool = False

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
@@ -12,9 +14,7 @@ class MetaSGD(Adapting):
 
     source = "Li et al., 2017"
     fidelity = "specified"
-    traits = fsbench.Traits(
-        tied_to_way=True, ignores_class_order=False, needs_test_gradients=True, inner_loop=True, episodes_per_update=4
-    )
+    traits = replace(Adapting.traits, episodes_per_update=4)
 
     def __init__(self, way: int = 5, rate: float = 0.01) -> None:
         if rate <= 0:

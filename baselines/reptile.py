@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -13,9 +15,7 @@ class Reptile(Adapting):
 
     source = "Nichol et al., 2018"
     fidelity = "reconstructed"
-    traits = fsbench.Traits(
-        tied_to_way=True, ignores_class_order=False, needs_test_gradients=True, inner_loop=True, own_optimiser=True
-    )
+    traits = replace(Adapting.traits, own_optimiser=True)
 
     def __init__(
         self, way: int = 5, rate: float = 0.001, steps: int = 5, test_steps: int = 10, move_head: bool = False

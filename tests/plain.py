@@ -5,16 +5,16 @@ import torch.nn.functional as F
 from torch import nn
 
 
-def conv4(pools=2):
+def conv4(pools=2, width=64):
     layers = []
     for block in range(4):
-        layers += [nn.Conv2d(64 if block else 3, 64, 3, padding=1, bias=False), nn.BatchNorm2d(64)]
+        layers += [nn.Conv2d(width if block else 3, width, 3, padding=1, bias=False), nn.BatchNorm2d(width)]
         layers += [nn.LeakyReLU(0.2, inplace=True)] + [nn.MaxPool2d(2)] * (block < pools)
     return nn.Sequential(*layers)
 
 
 def copy_of(backbone, pools=2):
-    plain = conv4(pools).to(next(backbone.parameters()).dtype)
+    plain = conv4(pools, backbone[0].conv.out_channels).to(next(backbone.parameters()).dtype)
     plain.load_state_dict(dict(zip(plain.state_dict(), backbone.state_dict().values(), strict=True)))
     return plain
 

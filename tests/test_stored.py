@@ -1,5 +1,6 @@
 """Files as released versions wrote them. Every later release must open them, so they are never made again."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -17,6 +18,7 @@ from fsbench.runner.ledger import statuses
 from tests.helpers import course, noise, quick_run
 
 VERSION_1 = Path(__file__).parent / "stored/1"
+VERSION_2 = Path(__file__).parent / "stored/2"
 UNFINISHED = {"train.steps": 4, "val.rounds": 2, "val.keep": "best", "val.shots": 1, "val.queries": 1}
 
 
@@ -64,6 +66,17 @@ def test_an_unfinished_training_goes_on(tmp_path):
     assert (history.step, summary.curve[:1], summary.curve[1].step) == (3, history.curve, 4)
 
 
+def test_exported_episodes_still_give_the_imported_record():
+    episodes = json.loads((VERSION_1 / "episodes.json").read_text())["tests"][0]["episodes"]
+    Path("results.csv").write_text(
+        "episode,correct\n" + "".join(f"{each['id']},{n}\n" for n, each in enumerate(episodes))
+    )
+    (path,) = fsbench.import_results(VERSION_1 / "episodes.json", "results.csv", "theirs", seed=3, note="a note")
+    old, new = Record.read(VERSION_2 / "imported.json"), Record.read(path)
+    assert (old.cell, old.correct, old.cell.seed) == (new.cell, [0, 1, 2, 3], 3)
+    assert old.episodes_digest == Record.read(VERSION_1 / "record.json").episodes_digest
+
+
 def test_a_job_shows():
     assert [(job.title[:15], job.state) for job in statuses(VERSION_1)] == [("colour on noise", "waiting")]
 
@@ -75,11 +88,12 @@ def test_a_job_shows():
         ("weights.safetensors", fsbench.load),
         ("unfinished.state", read_snapshot),
         ("data/noise/dataset.json", lambda path: Dataset(path.parent)),
+        ("episodes.json", lambda path: fsbench.import_results(path, "results.csv", "theirs")),
         ("jobs/colour.job", lambda path: list(statuses(path.parent.parent))),
     ],
 )
 def test_a_newer_format_is_refused(name, read):
     path = Path(shutil.copytree(VERSION_1, "newer"), name)
-    path.write_bytes(re.sub(rb'(format_version\\?":)1', rb"\g<1>99", path.read_bytes()))
-    with pytest.raises(fsbench.UsageError, match=r"has format 99.*Upgrade"):
+    path.write_bytes(re.sub(rb'(format_version\\?":)1', rb"\g<1>9", path.read_bytes()))
+    with pytest.raises(fsbench.UsageError, match=r"has format 9.*Upgrade"):
         read(path)

@@ -5,9 +5,13 @@ import subprocess
 import sys
 import timeit
 from itertools import product
+from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
+from fsbench.data.catalog import open_dataset
 from tests.helpers import encoded, noise, write_files
 from tests.report.made import paper_grid, record
 
@@ -105,3 +109,20 @@ def test_report_on_1000_records(seconds, report, shape):
         for method, data, shot in product(range(methods), range(sets), range(1, 1 + 1000 // (methods * sets))):
             record(f"method{method}" if method else "dn4", data=f"own{data}", shot=shot, episodes=600)
     report(seconds(fsbench, "report", rounds=1), "s", under=15)
+
+
+@pytest.mark.parametrize(
+    ("method", "count"), [("dn4", 1), ("dn4", 1000), ("ldca", 1000), ("bdla", 1000), ("maml", 1000)]
+)
+def test_predict(seconds, report, dataset, method, count):
+    """Photographs of CUB's usual size, against 5 classes of 5."""
+    data = open_dataset(dataset(84))
+    photos = [
+        encoded(Image.fromarray(each).resize((500, 375)), "JPEG", quality=92)
+        for each in data.images(np.arange(25 + count))
+    ]
+    write_files(Path("support"), {f"{i // 5}/{i}.jpg": photo for i, photo in enumerate(photos[:25])})
+    write_files(Path("photos"), {f"{i}.jpg": photo for i, photo in enumerate(photos[25:])})
+    fsbench(f"run --methods {method} --dataset {data.name} --shots 1 --set train.steps=0 --set test.episodes=2")
+    (weights,) = Path("runs/weights").iterdir()
+    report(seconds(fsbench, "predict --support support photos --weights", weights, rounds=2), "s", under=15)

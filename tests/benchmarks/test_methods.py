@@ -2,7 +2,9 @@
 
 import pytest
 
+from fsbench.registry import entries
 from tests.benchmarks import workloads
+from tests.helpers import python
 
 # (training, test) ratios on a CPU, by method and shot.
 TARGETS = {
@@ -85,3 +87,16 @@ def test_testing_at(evaluate, shape):
 def test_kernel_against_a_matrix_product(compare, k):
     shape = {"queries": 75 * 441, "classes": 5, "size": 5 * 441, "depth": 64, "k": k}
     compare(workloads.search, workloads.matrix_product, target=0.75 if k <= 3 else None, rounds=9, **shape)
+
+
+@pytest.mark.parametrize("method", sorted(entries()))
+def test_cost_under_fast(benchmark, report, dataset, request, method):
+    code = "import sys; from tests.benchmarks.workloads import fast_costs; print(*fast_costs(*sys.argv[1:]))"
+    arguments = [code, method, dataset(84), request.config.option.device]
+    environment = {"THP_MEM_ALLOC_ENABLE": "1", "PYTHONPATH": str(request.config.rootpath)}
+    minutes, *tests = map(float, benchmark.pedantic(python, arguments, environment).split())
+    report(minutes, "min", detail="tests of {:.0f} s at 1-shot and {:.0f} s at 5-shot".format(*tests))
+
+
+def test_second_order_step(compare, dataset):
+    compare(workloads.second_order_step, workloads.plain_second_order_step, rounds=3, dataset=dataset(84))

@@ -11,6 +11,8 @@ from fsbench.engine.batches import to_input
 from fsbench.engine.course import plan_course
 from fsbench.engine.devices import true_float32
 from fsbench.engine.evaluation import evaluate
+from fsbench.engine.optimiser import Optimiser
+from fsbench.engine.timing import Stopwatch
 from fsbench.engine.trainer import Trainer
 from fsbench.nn import nearest
 from fsbench.options import parse_method
@@ -59,6 +61,29 @@ def plain_testing(method, dataset, device, way, shot, queries, ks, episodes):
         return [_plain_scores(model, drawn, number, device)[0].argmax(1).cpu() for model in models]
 
     return _warmed_up(run, device)
+
+
+def fast_costs(method, dataset, device):
+    """`reproduce`'s estimates from timed steps and episodes: minutes to train, and seconds to test at each shot."""
+    data, protocol = open_dataset(dataset), load_protocol("fast", {"val.episodes": 0})
+    spec, watch = MethodSpec.shaped(method, {}, shot=5), Stopwatch(torch.device(device))
+    tests = (Episodes.of_test(data, protocol.settings.test, 5, shot) for shot in (1, 5))
+    minutes = watch.training(plan_course(spec, data, protocol, 0, 5, 5), done=0) / 60
+    return minutes, *(watch.tests(spec, [test], [spec.k]) for test in tests)
+
+
+def second_order_step(dataset, device, on_plain_backbone=False):
+    """MAML's update under `fast`, at the full size."""
+    course = plan_course(_spec("maml"), open_dataset(dataset), load_protocol("fast", {}), 0, 5, 1)
+    trainer = Trainer(course, torch.device(device))
+    if on_plain_backbone:
+        trainer.method.backbone = plain.copy_of(trainer.method.backbone, pools=4).to(device)
+        trainer.optimiser = Optimiser(trainer.method, course.settings.train)
+    return _warmed_up(lambda: trainer.step(course.steps - 1), device)
+
+
+def plain_second_order_step(dataset, device):
+    return second_order_step(dataset, device, on_plain_backbone=True)
 
 
 def search(device, queries, classes, size, depth, k):

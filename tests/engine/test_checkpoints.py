@@ -22,7 +22,7 @@ def header_of(path):
 
 def test_a_checkpoint_carries_its_method_and_preprocessing(checkpoint):
     header = header_of(checkpoint)
-    assert (header["format_version"], header["method"]["options"]) == (1, {"k": 2})
+    assert (header["format_version"], header["method"]["options"]) == (1, {"k": 2, "backbone": "conv4"})
     assert header["preprocessing"] == {"image_size": 24, "resize": "bilinear", "pixel_range": [-1, 1]}
     method = fsbench.load(checkpoint.rename("renamed.bin"))
     assert (method.k, method.training) == (2, False)

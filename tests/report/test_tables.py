@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
 from fsbench.report.layout import lay_out
+from fsbench.report.plots import lines
 from fsbench.report.scores import sort_records
 from fsbench.report.sweeps import sweeps_of
 from tests.helpers import python, quick_run
@@ -119,7 +121,7 @@ def test_a_model_for_another_shot_does_not_replace_the_right_one():
         made["cell"]["training"]["episodes"]["shot"] = trained_shot
         Path(f"runs/records/{made['key']}.json").write_text(json.dumps(made))
     report()
-    assert float(table("table2-fast")[1]["cub, 5-shot, accuracy"]) == pytest.approx(75, abs=1)
+    assert float(table("table2-fast")[3]["cub, 5-shot, accuracy"]) == pytest.approx(75, abs=1)
     assert [row["Method"] for row in table("cub-fast-test")] == ["DN4", "DN4, trained 1-shot"]
 
 
@@ -143,8 +145,11 @@ def test_the_papers_tables_have_its_shape():
     paper_grid()
     report()
     first = [(row["Method"], row["k"]) for row in table("table1-fast")]
-    assert (first[0], first[-2:], len(first)) == (("ProtoNet", ""), [("LDCA", "1"), ("LDCA", "3")], 11)
-    assert [row["Method"] for row in table("table2-fast")] == ["ProtoNet", "DN4", "BDLA", "DLDA", "MADN4", "LDCA"]
+    assert (first[0], first[-2:], len(first)) == (("Reptile", ""), [("LDCA", "1"), ("LDCA", "3")], 19)
+    assert [row["Method"] for row in table("table2-fast")] == [
+        *("Matching Net", "ProtoNet", "GNN"),
+        *("DN4", "BDLA", "DLDA", "MADN4", "LDCA"),
+    ]
     third = table("table3-fast")
     assert [(row["Data set"], row["Task"]) for row in third][1:3] == [("dogs", "5-shot"), ("cars", "1-shot")]
     assert float(third[1]["LDCA, accuracy"]) == pytest.approx(61, abs=1.5)
@@ -226,3 +231,10 @@ def test_the_committed_report_is_what_the_committed_records_give():
         return {path.name: path.read_text(encoding="utf-8") for path in files if path.suffix != ".csv"}
 
     assert tables(report(records=ROOT / "results", plots=20)) == tables(ROOT / "reports")
+
+
+def test_a_curve_ends_at_the_trainings_images_however_many_episodes_a_step_takes():
+    training = record().cell.training
+    in_fours = training.model_copy(update={"episodes": training.episodes.model_copy(update={"count": 1600})})
+    lines._draw_curves({"MAML": [in_fours]}, figure := Figure())
+    assert figure.axes[0].lines[0].get_xdata()[-1] == training.images

@@ -75,7 +75,7 @@ def _draw_curves(methods: dict[str, list[Training]], figure: Figure) -> None:
     all_axes, handles = panels(figure, titles, 2.3, "Training images"), {}
     for name, style in looks(list(methods)).items():
         for training in methods[name]:
-            images = [training.images * point.step / training.episodes.count for point in training.curve]
+            images = [training.images * point.step / training.curve[-1].step for point in training.curve]
             (handles[short(name)],) = all_axes[0].plot(images, [p.loss for p in training.curve], **style)
             for axes, shot in zip(all_axes[1:], shots, strict=True):
                 if shot in training.curve[0].validation:
