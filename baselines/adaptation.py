@@ -12,6 +12,7 @@ import fsbench
 from fsbench.nn import linear_head, output_shape, support_labels
 
 Weights = dict[str, Tensor]
+DROPOUTS = (nn.Dropout, nn.Dropout2d)
 
 
 class Adapting(fsbench.Method):
@@ -42,7 +43,8 @@ class Adapting(fsbench.Method):
         return logits
 
     def initial_weights(self) -> Weights:
-        return {name: part for name, part in self.named_parameters() if name.startswith(("backbone.", "head."))}
+        learned = {name: part for name, part in self.named_parameters() if part.requires_grad}
+        return {name: part for name, part in learned.items() if name.startswith(("backbone.", "head."))}
 
     def slope(
         self, weights: Weights, images: Tensor, labels: Tensor, differentiable: bool = False
@@ -73,7 +75,8 @@ class Adapting(fsbench.Method):
     @contextmanager
     def _using_batch_statistics(self) -> Iterator[None]:
         was_training = self.backbone.training
-        self.backbone.train()
+        for layer in self.backbone.modules():
+            layer.training = was_training or not isinstance(layer, DROPOUTS)
         try:
             yield
         finally:

@@ -9,6 +9,7 @@ from fsbench.nn import linear_head, one_hot_support, output_shape
 
 EMBEDDING, GROWTH, EDGE_WIDTHS = 128, 48, (192, 192, 96, 96)
 LABEL_WEIGHT = 5
+PAIRS_AT_ONCE = 4096  # Of nodes, in a test, which bounds its memory.
 
 
 class GraphLayer(nn.Module):
@@ -60,6 +61,10 @@ class GNN(fsbench.Method):
         return features
 
     def score(self, support: Tensor, query: Tensor) -> Tensor:
+        at_once = len(query) if self.training else max(1, PAIRS_AT_ONCE // (support.shape[0] * support.shape[1]) ** 2)
+        return torch.cat([self.propagate(support, part) for part in query.split(at_once)])
+
+    def propagate(self, support: Tensor, query: Tensor) -> Tensor:
         examples = torch.cat([support.flatten(0, 1), one_hot_support(support)], dim=1)
         nodes = torch.cat([F.pad(query, (0, len(support)))[:, None], examples.expand(len(query), -1, -1)], dim=1)
         for layer, norm in zip(self.layers, self.norms, strict=True):

@@ -59,5 +59,5 @@ class MADN4(fsbench.LocalDescriptorMethod):
     def score_each_k(self, support: Tensor, query: Tensor, ks: Sequence[int]) -> Tensor:
         return super().score_each_k(unit_length(support), query, ks)
 
-    def gates(self, images: Tensor) -> dict[str, Tensor]:
+    def gates_to_draw(self, images: Tensor) -> dict[str, Tensor]:
         return {"Last spatial gate": self.attend(images)[1][:, 0]}

@@ -35,6 +35,7 @@ class MatchingNet(fsbench.Method):
 
     source = "Vinyals et al., 2016"
     fidelity = "specified"
+    footnote = "its published rows are with full_context=on"
     traits = fsbench.Traits(ignores_class_order=False)  # The full context reads the support set in order.
 
     def __init__(self, full_context: bool = False) -> None:
@@ -42,18 +43,20 @@ class MatchingNet(fsbench.Method):
         shape = output_shape(self.backbone)
         self.flatten = flattening(shape) if full_context else nn.Flatten()
         self.context = FullContext(math.prod(shape)) if full_context else None
+        self.scale: Tensor = nn.Buffer(torch.ones(()))
 
     def embed(self, images: Tensor) -> Tensor:
         features: Tensor = self.flatten(self.backbone(images))
         return features
 
-    def score(self, support: Tensor, query: Tensor, scale: float = 1) -> Tensor:
+    def score(self, support: Tensor, query: Tensor) -> Tensor:
         """The logarithm of each class's share of the attention."""
         examples = support.flatten(0, 1)
         if self.context:
             examples, query = self.context(examples, query)
-        attention = (scale * unit_length(query) @ unit_length(examples).mT).log_softmax(1)
+        attention = (self.scale * unit_length(query) @ unit_length(examples).mT).log_softmax(1)
         return attention.view(len(query), *support.shape[:2]).logsumexp(2)
 
     def loss(self, support: Tensor, query: Tensor, labels: Tensor, logit_scale: float | None) -> Tensor:
-        return F.nll_loss(self.score(support, query, logit_scale or 1), labels)
+        self.scale = torch.full_like(self.scale, logit_scale or 1)  # It changes labels, so the test must have it too.
+        return F.nll_loss(self.score(support, query), labels)

@@ -14,6 +14,7 @@ class R2D2(fsbench.Method):
 
     source = "Bertinetto et al., 2019"
     fidelity = "specified"
+    footnote = "its published row is with backbone=conv4-96-192-384-512"
 
     def __init__(self, regulariser: float = 50.0) -> None:
         if regulariser <= 0:

@@ -14,6 +14,7 @@ class TPN(fsbench.Method):
 
     source = "Liu et al., 2019"
     fidelity = "specified"
+    footnote = "the published TPN-semi also uses unlabelled images"
     traits = fsbench.Traits(transductive=True)
     grain = "coarse"
 

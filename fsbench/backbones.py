@@ -11,6 +11,7 @@ from torch import nn
 
 from fsbench.errors import UsageError, unknown
 from fsbench.nn import Conv4, ResNet12, ResNet18
+from fsbench.options import shortest_backbone_name
 from fsbench.provenance import Registration
 
 Grain = Literal["image", "coarse", "local"]
@@ -76,10 +77,9 @@ def find_backbone(name: str) -> Backbone:
         return _backbones[name]
     if not name.startswith("conv4"):
         raise UsageError(f"{unknown('backbone', name, backbone_names())} A backbone of your own needs --plugin FILE.")
-    fits = re.fullmatch(r"conv4((-[0-9]{1,4}){4}|-[0-9]{1,4})?", name)
+    fits = re.fullmatch(r"conv4((-[1-9][0-9]{0,3}){4}|-[1-9][0-9]{0,3})?", name)
     widths = [int(width) for width in name.split("-")[1:]] if fits else [0]
     if not all(1 <= width <= WIDEST for width in widths):
         raise UsageError(f"Cannot read '{name}'. Write conv4-32 or conv4-96-192-384-512, with widths of 1 to {WIDEST}.")
     widths = widths if len(widths) == 4 else (widths or [Conv4.width]) * 4
-    shown = [] if set(widths) == {Conv4.width} else widths[:1] if len(set(widths)) == 1 else widths
-    return Backbone("-".join(["conv4", *map(str, shown)]), partial(_conv4, widths=widths))
+    return Backbone(shortest_backbone_name(name), partial(_conv4, widths=widths))

@@ -24,6 +24,7 @@ from fsbench.engine.faults import Fault, blaming
 from fsbench.engine.feed import Feed
 from fsbench.engine.rehearsal import rehearse_test, rehearse_training
 from fsbench.engine.training import train
+from fsbench.errors import UsageError
 from fsbench.method import LocalDescriptorMethod, Method
 from fsbench.nn.descriptors import sampling
 from fsbench.options import parse_method
@@ -193,6 +194,10 @@ def _repeats(subject: _Subject) -> str:
 
 def _learns(subject: _Subject) -> str:
     before = subject.accuracy(subject.warm)
+    if before > 100 - 2 * GAIN:
+        raise UsageError(
+            f"it has {before:.0f}% untrained, so {subject.data.name} cannot show learning. Use harder images."
+        )
     for steps in BUDGETS:
         course = subject.course(steps)
         after = subject.accuracy(train(course, CPU)[0])

@@ -160,6 +160,6 @@ class LocalDescriptorMethod(Method):
         """The descriptors [n, m, d] at each stage that an analysis should compare, by title."""
         return {"Descriptors": self.embed(images)}
 
-    def gates(self, images: Tensor) -> dict[str, Tensor]:
+    def gates_to_draw(self, images: Tensor) -> dict[str, Tensor]:
         """Weights on the positions [n, h, w] that an explanation should draw, by title."""
         return {}

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple, get_type_hints
@@ -61,6 +62,11 @@ def parse_method(text: str) -> tuple[str, dict[str, str]]:
             raise UsageError(f"Cannot read '{text}'. Give each option once, as in {name}:k=3.")
         options[key] = value
     return name, options
+
+
+def shortest_backbone_name(name: str) -> str:
+    """conv4-64-64-64-64, conv4-64 and conv4 are one backbone."""
+    return re.sub(r"^conv4-64$", "conv4", re.sub(r"^conv4(-\d+)\1{3}$", r"conv4\1", name))
 
 
 def spell(value: Any) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 from fsbench import progress
 from fsbench.blame import describe, locate
 from fsbench.errors import UsageError
-from fsbench.provenance import Source, sources_of
+from fsbench.provenance import PLUGIN_PREFIX, Source, sources_of
 from fsbench.storage import digest
 
 _started: set[str] = set()
@@ -36,7 +36,7 @@ def load_plugin(path: Path) -> None:
         raise UsageError(f"The plug-in {path} is not a Python file. Give the path of a .py file.")
     import_installed()
     file = path.resolve()
-    spec = importlib.util.spec_from_file_location(f"fsbench_plugin_{digest(str(file))}", file)
+    spec = importlib.util.spec_from_file_location(PLUGIN_PREFIX + digest(str(file)), file)
     assert spec is not None
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
     if str(file.parent) not in sys.path:

@@ -15,10 +15,10 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import NamedTuple, Self, cast
 
 from fsbench.errors import UsageError
@@ -27,6 +27,7 @@ from fsbench.storage import digest
 
 # The rest of fsbench is covered by the engine's version.
 METHOD_PARTS = ("fsbench.method", "fsbench.backbones", "fsbench.nn")
+PLUGIN_PREFIX = "fsbench_plugin_"
 STARTED = time.time()
 
 
@@ -42,14 +43,14 @@ class Registration(NamedTuple):
 
     module: str
     file: str | None
-    line: tuple[str, int]
-    """As a traceback would give it."""
+    code: CodeType
+    line: int
 
     @classmethod
     def of(cls, caller: FrameType) -> Self:
         module, file = caller.f_globals.get("__name__", "__main__"), caller.f_globals.get("__file__")
         read_source(module, just_imported=True)
-        return cls(module, file and os.path.realpath(file), (caller.f_code.co_filename, caller.f_lineno))
+        return cls(module, file and os.path.realpath(file), caller.f_code, caller.f_lineno)
 
     @staticmethod
     def check_name(name: object, decorator: str) -> None:
@@ -57,8 +58,10 @@ class Registration(NamedTuple):
             raise UsageError(f'Write @fsbench.{decorator}("name"), with a name of letters, digits and _ . + - only.')
 
     def repeats(self, earlier: "Registration | None") -> bool:
-        """One file may register a name again: a reload, a plug-in that is imported too, or a cell run twice."""
-        return earlier is not None and earlier.file == self.file
+        """Whether it is the same file run again, as after a reload or in a notebook, and not a second use in it."""
+        if earlier is None or earlier.file != self.file:
+            return False
+        return earlier.code is not self.code or earlier.line == self.line
 
 
 _sources: dict[str, Source] = {}
@@ -66,6 +69,8 @@ _sources: dict[str, Source] = {}
 
 def source_digest(made_by: Callable[..., object], registered_in: str) -> str:
     """Covers the files of a class or function, its bases and its registration, and the plain values that it uses."""
+    if isinstance(made_by, partial):
+        return digest(source_digest(made_by.func, registered_in), repr(made_by.args), repr(made_by.keywords))
     parts = made_by.__mro__ if isinstance(made_by, type) else [made_by]
     modules = [registered_in, *(part.__module__ for part in parts)]
     # A notebook has no file, and what another kind of callable holds cannot be read.
@@ -112,7 +117,11 @@ def _parse(content: bytes, path: Path, package: str | None) -> tuple[str, tuple[
 
 
 def _counts(name: str, home: str) -> bool:
-    return name.startswith(METHOD_PARTS) or is_users(name, home)
+    return name.startswith((*METHOD_PARTS, "fsbench_")) or is_users(name, home)
+
+
+def is_built_in(name: str) -> bool:
+    return name.startswith("fsbench_") and not name.startswith(PLUGIN_PREFIX)
 
 
 def is_users(name: str, home: str) -> bool:
@@ -120,10 +129,9 @@ def is_users(name: str, home: str) -> bool:
     package = name.partition(".")[0]
     if package in ("fsbench", ""):
         return False
-    if package == home.partition(".")[0] or package.startswith("fsbench_"):
+    if package == home.partition(".")[0]:
         return True
-    spec = _find(package)
-    if spec is None:
+    if is_built_in(package) or (spec := _find(package)) is None:
         return False
     place = Path(spec.origin or next(iter(spec.submodule_search_locations or []), ""))
     installed = {"site-packages", "dist-packages"} & set(place.parts)

@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, get_args
 
 from pydantic import TypeAdapter
 
-from fsbench.backbones import Backbone, find_backbone
+from fsbench.backbones import Backbone, Grain, find_backbone
 from fsbench.errors import UsageError, unknown
-from fsbench.method import Method
+from fsbench.method import Method, Traits, Tuning
 from fsbench.options import Option, complete, options_of, parse_method, spell
 from fsbench.plugins import import_built_in, import_installed
 from fsbench.provenance import Registration, source_digest
@@ -39,6 +39,20 @@ class Entry:
         """The options that the harness decides."""
         return list(self.cls.traits.tied_options(way=0, shot=0, classes=0))
 
+    def check_declaration(self) -> None:
+        cls = self.cls
+        for member, kind in {"traits": Traits, "tuning": Tuning, "footnote": str, "default_backbone": str}.items():
+            if not isinstance(getattr(cls, member), kind):
+                raise UsageError(f"{self.name}'s `{member}` must be a {kind.__name__}, not {getattr(cls, member)!r}.")
+        if cls.grain not in get_args(Grain):
+            raise unknown("grain", str(cls.grain), get_args(Grain))
+        if cls.traits.own_optimiser and cls.training_step is Method.training_step:
+            raise UsageError(
+                f"{self.name} declares own_optimiser, so it needs a `training_step` that changes its weights."
+            )
+        for option in set(self.tied) - self.options.keys():
+            raise UsageError(f"{self.name} is tied_to_{option}, so its constructor needs an argument `{option}: int`.")
+
 
 _entries: dict[str, Entry] = {}
 
@@ -54,9 +68,7 @@ def register(name: str) -> Callable[[MethodClass], MethodClass]:
         import_built_in(for_module=registration.module)
         if (earlier := _entries.get(name)) and not registration.repeats(earlier.registration):
             raise UsageError(f"The name '{name}' is taken by {earlier.cls.__qualname__}. Choose another.")
-        entry = Entry(name, cls, registration)
-        for option in set(entry.tied) - entry.options.keys():
-            raise UsageError(f"{name} is tied_to_{option}, so its constructor needs an argument `{option}: int`.")
+        (entry := Entry(name, cls, registration)).check_declaration()
         _entries[name] = entry
         return cls
 
@@ -98,8 +110,10 @@ class MethodSpec:
 
     @classmethod
     def shaped(cls, name: str, options: Mapping[str, Any], way: int = 5, shot: int = 1, classes: int = 64) -> Self:
-        """With these values for any tied options that are not given."""
+        """For a request, in which the harness decides the tied options."""
         tied = find_entry(name).cls.traits.tied_options(way=way, shot=shot, classes=classes)
+        if taken := options.keys() & tied.keys():
+            raise UsageError(f"{name} takes its {min(taken)} from the test and the data. Leave out the option.")
         return cls.of(name, tied | dict(options))
 
     @property

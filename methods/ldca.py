@@ -85,7 +85,7 @@ class LDCA(fsbench.LocalDescriptorMethod):
             return super().descriptor_stages(images)
         return {"Before the context": to_descriptors(self.backbone(images)), "After the context": self.embed(images)}
 
-    def gates(self, images: Tensor) -> dict[str, Tensor]:
+    def gates_to_draw(self, images: Tensor) -> dict[str, Tensor]:
         if self.context is None:
             return {}
         return {f"Gate on the {self.gate_scales} part": self.gate_map(self.backbone(images))[:, 0]}

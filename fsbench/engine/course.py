@@ -51,7 +51,7 @@ class Course:
 
     def freezes_norms_at(self, step: int) -> bool:
         start = self.settings.train.freeze_norm_after
-        return start is not None and step >= start and not self.traits.inner_loop
+        return start is not None and self.episodes_of(step)[0] >= start and not self.traits.inner_loop
 
     @property
     def logit_scale(self) -> float | None:
@@ -141,7 +141,7 @@ def _departures(traits: Traits, train: TrainSettings) -> Iterator[str]:
         without = " and ".join(name for name, is_set in unused.items() if is_set)
         yield "it adapts its backbone to each support set" + f", and trained without {without}" * bool(without)
     if traits.own_optimiser:
-        yield "it has its own optimiser and schedule"
+        yield "it has its own optimiser and schedule, so the protocol's learning rates do not apply"
     if traits.episodes_per_update > 1:
         yield f"each of its steps took {traits.episodes_per_update} episodes"
 

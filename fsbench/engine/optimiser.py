@@ -11,11 +11,11 @@ from fsbench.protocols.schema import TrainSettings
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
 
-def schedule(settings: TrainSettings, step: int, steps: int) -> float:
+def schedule(settings: TrainSettings, step: int, steps: int, episodes_per_step: int = 1) -> float:
     """The share of the full learning rate at a step, counted from 0."""
     warmup = min(1, (step + 1) / max(1, settings.warmup_steps))
     decay = min(1, (steps - step) / max(1, settings.decay_fraction * steps))
-    halvings = step // settings.halve_every if settings.halve_every else 0
+    halvings = step * episodes_per_step // settings.halve_every if settings.halve_every else 0
     return warmup * decay / (1 << halvings)
 
 

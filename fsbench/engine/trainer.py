@@ -36,7 +36,7 @@ class Trainer:
                 loss.backward()
             losses.append(loss.detach())
         if not course.traits.own_optimiser:
-            self.optimiser.step(float(settings.rate_factor) * schedule(settings, number, course.steps))
+            self.optimiser.step(float(settings.rate_factor) * schedule(settings, number, course.steps, len(episodes)))
         return torch.stack(losses).sum()
 
     def validate(self, scratch: Path | None) -> dict[int, float]:

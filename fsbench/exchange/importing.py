@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fsbench import progress
 from fsbench.arguments import Arguments, Place, Seed, UserPath
-from fsbench.data.catalog import canonical
+from fsbench.data.catalog import RESERVED, added_names, canonical
 from fsbench.errors import UsageError, some
 from fsbench.exchange.counts import read_counts
 from fsbench.exchange.schema import EpisodeFile, EpisodeSet
@@ -44,6 +44,8 @@ def import_results(
     if not re.fullmatch(NAME, request.name):
         raise UsageError(f"'{name}' cannot name a row. Use letters, digits and _ . + - only, and --note for more.")
     file = _read_episodes(request.episodes)
+    if trained_on and canonical(trained_on) not in {*RESERVED.values(), *added_names(), file.data.identity.name}:
+        progress.say(f"No data set here is named {trained_on}, so this row may get a table of its own.")
     counts = read_counts(request.results, queries=file.tests[0].spec.way * file.tests[0].spec.queries)
     known = {episode.id for test in file.tests for episode in test.episodes}
     if foreign := [each for each in counts if each not in known]:

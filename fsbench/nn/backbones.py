@@ -23,7 +23,7 @@ class ConvBlock(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         maps = maps.contiguous(memory_format=torch.channels_last)
-        # Tests run on torch's own convolution, whose rounding is the least.
+        # Evaluation mode has torch's own convolution, whose rounding is the least.
         if self.training and self.pool and self.norm.track_running_stats and suits_stem(maps, self.conv.weight):
             maps = stem_convolution(maps, *self._folded(*self._track(maps) if self.norm.training else self._stored()))
         else:

@@ -12,8 +12,11 @@ Shape = tuple[int, int, int]
 def output_shape(network: nn.Module, inputs: Shape = (3, USUAL_SIZE, USUAL_SIZE)) -> Shape:
     """The channels, height and width of the maps that a network gives. The network is left as it was."""
     modes = {layer: layer.training for layer in network.modules()}
-    with torch.no_grad():
-        maps = network.eval()(torch.zeros(1, *inputs))
+    try:
+        with torch.no_grad():
+            maps = network.eval()(torch.zeros(1, *inputs))
+    except RuntimeError as error:
+        raise RuntimeError(f"to size its layers, the method tries an input of {list(inputs)}: {error}") from error
     for layer, mode in modes.items():
         layer.training = mode
     _, channels, height, width = maps.shape

@@ -16,7 +16,9 @@ def heading(cells: Sequence[Cell]) -> str:
     spec, source = cells[0].episodes, next((cell.training.data for cell in cells if cell.training), None)
     tested = list(dict.fromkeys(cell.test_data.title for cell in cells))
     transfer = f", trained on {source.title}" if source and [source.title] != tested else ""
-    transfer += f", with {'results' if cells[0].imported else 'weights'} from other code" * (source is None)
+    if source is None:
+        imported = cells[0].imported
+        transfer = f", trained on {imported.trained_on} by other code" if imported else ", with weights from other code"
     return f"{spec.way}-way accuracy (%) on the {SPLIT_WORDS[spec.split]} classes of {', '.join(tested)}{transfer}"
 
 

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from fsbench.data.identity import Identity
 from fsbench.experiments import Experiment
-from fsbench.options import parse_method, spell
+from fsbench.options import parse_method, shortest_backbone_name, spell
 from fsbench.report.captions import protocol_of
 from fsbench.report.scores import Row, Score
 from fsbench.storage import file_name
@@ -92,6 +92,8 @@ def is_method(written: str, row: Row, score: Score) -> bool:
 
 def _means(text: str, value: Any) -> bool:
     try:
-        return text == spell(value) or bool(TypeAdapter(type(value)).validate_python(text) == value)
+        return spell(value) in (text, shortest_backbone_name(text)) or bool(
+            TypeAdapter(type(value)).validate_python(text) == value
+        )
     except ValidationError:
         return False

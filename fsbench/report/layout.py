@@ -18,23 +18,23 @@ from fsbench.storage import digest
 def lay_out(study: Study, experiments: Sequence[Experiment], reference: str) -> list[Grid]:
     grids = [grid for experiment in experiments for grid in _grids_of(experiment, study)]
     # A method that an experiment does not list gets a table without that experiment's empty cells, too.
-    shown = {id(score) for grid in grids for score in grid.scores if _is_listed(grid, score)}
+    shown = {id(score) for grid in grids for score in grid.scores if _is_listed(grid.experiment, score)}
     rest = (grid for grid in _plain_grids(study, reference) if any(id(score) not in shown for score in grid.scores))
     grids = list(_distinguished([*grids, *rest]))
     uses = Counter(grid.name.lower() for grid in grids)
     return [grid if uses[grid.name.lower()] == 1 else _renamed(grid) for grid in grids]
 
 
-def _is_listed(grid: Grid, score: Score) -> bool:
-    names = [parse_method(each)[0] for each in grid.experiment.methods] if grid.experiment else []
-    return score.cell.method.name in names
+def _is_listed(experiment: Experiment | None, score: Score) -> bool:
+    names = [parse_method(each)[0] for each in experiment.methods] if experiment else []
+    return score.cell.method.name in names and not score.cell.imported
 
 
 def _grids_of(experiment: Experiment, study: Study) -> Iterator[Grid]:
     groups: dict[Group, Study] = defaultdict(dict)
     for column, scores in study.items():
         kept = {row: s for row, s in scores.items() if _fits(experiment, column) and _belongs(experiment, row, s)}
-        if kept:
+        if any(not score.cell.imported for score in kept.values()):
             groups[Group(column.conditions, column.trained_on if experiment.test_on else None)][column] = kept
     for group, columns in groups.items():
         panels = []
@@ -61,7 +61,7 @@ def _belongs(experiment: Experiment, row: Row, score: Score) -> bool:
         return False
     if any(is_method(written, row, score) for written in experiment.methods):
         return True
-    return experiment.show_other_methods and row.name not in {parse_method(each)[0] for each in experiment.methods}
+    return experiment.show_other_methods and not _is_listed(experiment, score)
 
 
 def _rows_of(experiment: Experiment, panels: list[Panel]) -> list[Row]:
@@ -85,9 +85,10 @@ def _plain_grids(study: Study, reference: str) -> Iterator[Grid]:
         rows.sort(key=lambda row: row.name != reference.partition(":")[0])
         panels = _panels(columns, sorted({column.episodes.shot for column in columns}))
         first = next(iter(columns))
-        source = first.trained_on.name if first.trained_on else "weights"
+        cells = [score.cell for panel in panels for score in panel.scores.values()]
+        source = first.trained_on.name if first.trained_on else "imported" if cells[0].imported else "weights"
         name = slug(source, first.protocol, first.episodes.split)
-        title = heading([score.cell for panel in panels for score in panel.scores.values()])
+        title = heading(cells)
         yield Grid(name, title, group, rows, panels, reference)
 
 

@@ -15,7 +15,7 @@ from fsbench.report.scores import Row, Score
 def accuracy_table(grid: Grid) -> Table:
     notes = [
         "Measured.",
-        *conditions([score.cell for score in grid.scores], grid.protocol),
+        *conditions([record.cell for score in grid.scores for record in score.records], grid.protocol),
         *_notes_on_rows(grid),
         "Bold: the best of its data set and shot, and any that a paired t-test cannot tell from it (Holm-corrected "
         f"over all pairs, at 5%). {MISSING.text} was not measured.",
@@ -122,7 +122,7 @@ def _scores_of(grid: Grid, row: Row) -> list[Score]:
 
 
 def _marked(grid: Grid, row: Row, title: str) -> str:
-    return title + "†" * any(score.cell.method.transductive for score in _scores_of(grid, row))
+    return title + "†" * any(r.cell.method.transductive for score in _scores_of(grid, row) for r in score.records)
 
 
 def _costs(grid: Grid, row: Row) -> list[Entry]:

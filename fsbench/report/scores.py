@@ -195,12 +195,7 @@ def _settings(cell: Cell) -> dict[str, Any]:
 
 def _version(cell: Cell) -> tuple[Any, ...]:
     trained_by_other_source = any(finding.kind == "changed-source" for finding in cell.findings)
-    return (
-        cell.method.source_digest,
-        cell.method.transductive,
-        trained_by_other_source,
-        *map(_settings(cell).get, FACTORS),
-    )
+    return cell.method.source_digest, trained_by_other_source, *map(_settings(cell).get, FACTORS)
 
 
 def _seed(cell: Cell) -> int:

@@ -33,6 +33,7 @@ NOTES = [
     "nothing of other runs. The interval shown spans them all.",
     "Size sets the measured lead against the published one, allowing for both intervals. Their data and protocols may "
     "differ. Where the paper itself shows a loss, the claim is that loss.",
+    "In the paper's experiments, the best baseline is among the methods that its table has, each at its defaults.",
 ]
 BEST = "the best baseline"
 RANGE_NOTE = "The lead is the rival's range of accuracy over k less the method's own, by a paired bootstrap."

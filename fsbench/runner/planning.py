@@ -14,7 +14,7 @@ from fsbench.errors import UsageError
 from fsbench.options import parse_method
 from fsbench.plugins import load_plugin
 from fsbench.protocols import load_protocol
-from fsbench.registry import MethodSpec, find_entry
+from fsbench.registry import MethodSpec
 from fsbench.runner.cells import Setup
 from fsbench.runner.executors import slurm
 from fsbench.runner.job import Job
@@ -67,13 +67,9 @@ def plan_jobs(request: Request) -> list[Job]:
 
 def _methods_by_shot(request: Request) -> Iterator[tuple[str, MethodSpec, int]]:
     for written in request.methods:
-        name, options = parse_method(written)
-        entry = find_entry(name)
-        if taken := options.keys() & entry.tied:
-            raise UsageError(f"{name} takes its {min(taken)} from --way, --shots and the data. Leave out the option.")
-        method = MethodSpec.shaped(name, options)
+        method = MethodSpec.shaped(*parse_method(written))
         for shot in request.shots:
-            yield written, method.changed(**entry.cls.traits.tied_options(way=request.way, shot=shot)), shot
+            yield written, method.changed(**method.entry.cls.traits.tied_options(way=request.way, shot=shot)), shot
 
 
 def _given_checkpoint(request: Request) -> Checkpoint:

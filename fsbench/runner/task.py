@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from fsbench import progress, runner
 from fsbench.errors import JobError, UsageError
+from fsbench.provenance import PLUGIN_PREFIX
 from fsbench.runner.ledger import Sheet
 from fsbench.runner.request import Request
 
@@ -31,7 +32,7 @@ class Task:
                 f"Other processes cannot import {job.method.label}. Move it to a file, and give that as a plug-in."
             )
         request = job.request.model_copy(update={"device": device, "executor": None, "workers": None, "slurm": {}})
-        modules = [place.module for place in places if not place.module.startswith("fsbench_plugin_")]
+        modules = [place.module for place in places if not place.module.startswith(PLUGIN_PREFIX)]
         return cls(request, job.sheet, modules, [os.fspath(place) for place in sys.path])
 
     def __call__(self) -> None:

@@ -50,7 +50,7 @@ def explain(
             f"The {query.shape[1]} descriptors of {model.spec.label} are no square map, and have no places."
         )
     with model.testing():
-        gates = {title: gate[0].cpu().numpy() for title, gate in method.gates(model.inputs(pixels)).items()}
+        gates = {title: gate[0].cpu().numpy() for title, gate in method.gates_to_draw(model.inputs(pixels)).items()}
     cosines, places = (
         torch.stack(parts) for parts in zip(*(_nearest(query[0], each) for each in classes), strict=True)
     )

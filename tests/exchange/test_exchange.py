@@ -116,14 +116,25 @@ def test_a_row_joins_only_the_table_of_its_training_data_and_seeds_are_averaged(
     quick_run("dn4", "cub", shots=1)
     quick_run("dn4", "mini-imagenet", test_on="cub", shots=1)
     export("cub")
-    imported(lines_of([3] * 4), name="a-local")
-    imported(lines_of([6] * 4), name="a-local", seed=1)
+    imported(lines_of([3] * 4), name="protonet")
+    imported(lines_of([6] * 4), name="protonet", seed=1)
     imported(lines_of([9] * 4), name="far", trained_on="mini_imagenet", transductive=True)
     imported(lines_of([9] * 4), name="alone", trained_on="imagenet")
     report()
     assert [(row["Method"], row["cub, 1-shot, accuracy"]) for row in table("table2-smoke")[8:]] == [
-        ("a-local (imported)", "30")
+        ("ProtoNet (imported)", "30")
     ]
     assert ["far (imported)†" in text(name) for name in ("table2-smoke", "table3-smoke")] == [False, True]
-    assert [row["Method"] for row in table("weights-smoke-test")] == ["alone (imported)"]
+    assert [row["Method"] for row in table("imported-smoke-test")] == ["alone (imported)"]
     assert len(read_records([Path("runs")])) == 6
+
+
+@pytest.mark.usefixtures("stand_ins")
+def test_an_imported_row_alone_makes_no_experiment_and_each_seed_keeps_its_remarks():
+    quick_run("dn4:backbone=conv4-8", "cub", shots=1)
+    export("cub")
+    imported(lines_of([3] * 4), note="first")
+    imported(lines_of([6] * 4), note="second", seed=1, transductive=True)
+    report()
+    assert not list(Path("runs/report/tables").glob("table2*"))
+    assert all(words in text("cub-smoke-test") for words in ["first", "second", "(imported)†", "30.00"])

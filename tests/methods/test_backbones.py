@@ -9,6 +9,7 @@ from fsbench.backbones import find_backbone
 from fsbench.nn import output_shape
 from fsbench.registry import MethodSpec, entries
 from tests.helpers import COSINE, quick_run, random_episode, with_member
+from tests.report.made import report, table
 
 OWN = """\
 import fsbench
@@ -90,6 +91,7 @@ def test_editing_a_backbone_retrains():
         ),
         ("dn4:backbone=own", OWN.replace("2d(6)", "2d(7)"), r"own\.py, line 4: .*RuntimeError"),
         ("dn4:backbone=own", OWN.replace("nn.Conv2d", "nn.Conv"), r"own\.py, line 6: AttributeError"),
+        ("relationnet:backbone=own", OWN.replace("2d(6)", "2d(6), nn.AdaptiveAvgPool2d(1)"), r"own\.py, line 4: "),
         ("dn4:backbone=own", OWN.replace("return ", ""), r"own\.py, line 4: .*NoneType"),
         ("cosine:backbone=conv4-8", COSINE.replace(*with_member("def make_backbone(self): ...")), "no option backbone"),
         ("cosine:backbone=conv4-8", COSINE.replace(*with_member("def embed(self, x): return x")), "does not use"),
@@ -99,10 +101,38 @@ def test_editing_a_backbone_retrains():
             "does not use",
         ),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_mistake_is_named_before_training(method, source, message):
     Path("own.py").write_text(source)
     with pytest.raises(fsbench.UsageError, match=message):
         quick_run(method, plugins="own.py")
     assert not Path("runs").exists()
+
+
+PARTLY_FROZEN = """\
+import functools, fsbench
+from torch import nn
+
+def own(rate):
+    return nn.Sequential(nn.Conv2d(3, 6, 5, stride=4), nn.BatchNorm2d(6).requires_grad_(False), nn.Dropout(rate))
+
+fsbench.register_backbone("own")(functools.partial(own, 0.5))
+"""
+
+
+def test_a_partial_is_reused_and_maml_leaves_frozen_layers_and_dropout_alone():
+    Path("own.py").write_text(PARTLY_FROZEN)
+    first, again = (quick_run("maml:backbone=own", plugins="own.py", shots=1).iloc[0] for _ in range(2))
+    method = fsbench.load(first.weights)
+    episode = random_episode(method, way=5)
+    assert again.reused
+    assert torch.equal(method.score(*episode), method.score(*episode))
+
+
+def test_an_experiment_finds_a_backbone_under_any_of_its_names():
+    methods = '["dn4:backbone=conv4-8-8-8-8", "dn4:backbone=conv4-64"]'
+    Path("mine.toml").write_text(f'methods = {methods}\ndatasets = ["tiny"]')
+    quick_run("dn4:backbone=conv4-8,dn4", shots=1)
+    report(experiments="mine.toml")
+    assert [row["Method"] for row in table("mine-smoke")] == ["DN4:backbone=conv4-8", "DN4"]

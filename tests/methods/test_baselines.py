@@ -196,3 +196,19 @@ def test_a_step_of_several_episodes_descends_their_mean_loss(tiny):
 
     plan = course(tiny, method="counting", settings=QUICK | {"train.steps": 6, "val.episodes": 0})
     assert (plan.steps, train(plan, CPU)[0].weight.grad.item()) == (2, pytest.approx(4 / 6))
+
+
+def test_matching_net_is_tested_at_the_scale_that_trained_it():
+    method = fsbench.load(quick_run("matchingnet", shots=1, settings={"train.logit_factor": 1}).weights.item())
+    support, query = (part.float() for part in features(7))
+    attention = (30 * F.cosine_similarity(query[:, None], support.flatten(0, 1), dim=2)).softmax(1)
+    torch.testing.assert_close(method.score(support, query).exp(), attention.view(4, 3, 2).sum(2))
+
+
+def test_the_rate_halves_after_as_many_episodes_however_many_a_step_takes(tiny, monkeypatch):
+    settings = {"train.steps": 16, "train.halve_every": 8, "train.one_shot_queries": 1, "val.episodes": 0}
+    trainer, factors = Trainer(course(tiny, "paper", "meta-sgd", settings=settings), CPU), []
+    monkeypatch.setattr(trainer.optimiser, "step", factors.append)
+    for number in range(trainer.course.steps):
+        trainer.step(number)
+    assert factors == [1, 1, 0.5, 0.5]

@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import fsbench
 from fsbench import conformance
 from fsbench.nn.descriptors import sampling
 from fsbench.registry import entries
-from tests.helpers import COSINE, random_episode, with_member
+from tests.helpers import COSINE, added, encoded, random_episode, with_member
 
 every_method = pytest.mark.parametrize("name", sorted(entries()))
 
@@ -85,3 +87,10 @@ def test_each_check_names_its_fault_and_the_line(source, message, monkeypatch):
     Path("mine.py").write_text(source)
     with pytest.raises(fsbench.UsageError, match=message):
         fsbench.check_method("cosine", plugins="mine.py", dataset="tiny")
+
+
+def test_images_that_an_untrained_method_gets_right_are_not_blamed_on_it():
+    colours = np.random.default_rng(0).integers(0, 256, (30, 3)).tolist()
+    files = {f"{c}/{i}.png": encoded(Image.new("RGB", (4, 4), tuple(colours[c]))) for c in range(30) for i in range(10)}
+    with pytest.raises(fsbench.UsageError, match="cannot show learning"):
+        fsbench.check_method("protonet", dataset=added(files, size=24).name)

@@ -127,6 +127,10 @@ def test_a_script_without_a_main_guard_runs_and_is_reused(tmp_path):
         (with_member("def loss(self, support, query, labels, scale): ..."), "line 10: `loss` must return one number"),
         (with_member("def __init__(self, clip: float = 1e999): ..."), "'clip' of Cosine cannot be stored"),
         (with_member("def __init__(self, act=F.relu): ..."), "'act' of Cosine cannot be stored"),
+        (with_member("grain = 'Local'"), "line 6: .*Did you mean 'local'"),
+        (with_member("footnote = 1"), "line 6: .*`footnote` must be a str"),
+        (with_member("traits = fsbench.Traits(own_optimiser=True)"), "line 6: .*needs a `training_step`"),
+        (("dim=-1)", "dim=-1)\n" + COSINE), "line 17: The name 'cosine' is taken"),
         (("def score", "def scores"), "line 6: .*must define score"),
         (("def score(", "def score(("), r"mine\.py, line 10: SyntaxError"),
     ],
@@ -186,3 +190,10 @@ print(*fsbench.run("child,both-ways", "tiny", shots=1, protocol="smoke", setting
     assert lines[-1] == "child both-ways"
     (problem,) = (line for line in lines if "missing" in line)
     assert "clash.py, line 6: The name 'dn4' is taken" in problem
+
+
+@pytest.mark.parametrize("base", ["fsbench.LocalDescriptorMethod", "R2D2"])
+def test_a_failure_in_inherited_code_is_placed_at_the_users_embed(base):
+    source = "import fsbench\nfrom fsbench_baselines.r2d2 import R2D2\n@fsbench.register('cosine')\n"
+    with pytest.raises(fsbench.UsageError, match=r"mine\.py, line 5: "):
+        reused(source + f"class Mine({base}):\n    def embed(self, images): return self.backbone(images)")
