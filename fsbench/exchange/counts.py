@@ -11,7 +11,7 @@ NUMBER = re.compile(r"(\d*[.,]?\d+(?:[eE][+-]?\d{1,2})?|\d+\.)\s*(%?)", re.ASCII
 FLOAT_ERROR = 1e-3
 
 
-def read_counts(path: Path, queries: int) -> dict[str, int]:
+def read_counts(path: Path, ids: set[str], queries: int) -> dict[str, int]:
     """`queries` is an episode's number of them."""
     rows = list(read_table(str(path), path.read_bytes(), ("episode", "correct"), ("episode", "accuracy")))
     if not rows:
@@ -19,6 +19,9 @@ def read_counts(path: Path, queries: int) -> dict[str, int]:
     column = "correct" if "correct" in rows[0][1] else "accuracy"
     values: dict[str, Decimal] = {}
     for line, row in rows:
+        if row["episode"] not in ids:
+            mend = f"Give the `id` of each, such as {min(ids)}, and no other rows."
+            raise UsageError(f"{path}, line {line}: {row['episode']!r} is none of the exported episodes. {mend}")
         if not (number := NUMBER.fullmatch(row[column])) or (number[2] and column == "correct"):
             raise UsageError(f"{path}, line {line}: '{row[column]}' is not a value for {column}.")
         if row["episode"] in values:

@@ -46,13 +46,8 @@ def import_results(
     file = _read_episodes(request.episodes)
     if trained_on and canonical(trained_on) not in {*RESERVED.values(), *added_names(), file.data.identity.name}:
         progress.say(f"No data set here is named {trained_on}, so this row may get a table of its own.")
-    counts = read_counts(request.results, queries=file.tests[0].spec.way * file.tests[0].spec.queries)
-    known = {episode.id for test in file.tests for episode in test.episodes}
-    if foreign := [each for each in counts if each not in known]:
-        raise UsageError(
-            f"{request.results} names episodes that {request.episodes} does not have: {some(foreign, 3)}. "
-            f"Give each one's `id`, such as {min(known)}."
-        )
+    spec, ids = file.tests[0].spec, {episode.id for test in file.tests for episode in test.episodes}
+    counts = read_counts(request.results, ids, queries=spec.way * spec.queries)
     records = []
     for test in file.tests:
         missing = [episode.id for episode in test.episodes if episode.id not in counts]

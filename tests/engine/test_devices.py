@@ -75,7 +75,7 @@ def test_the_gpu_gets_the_cpus_images_and_the_triton_kernel(tiny):
 def test_it_learns_on_the_gpu_and_tests_as_on_the_cpu(name, half):
     test = {"test.episodes": 60, "test.split": "val"}
     settings = QUICK | test | {"train.way": 12, "train.shift": 1, "train.bfloat16": half}
-    before, after = (quick_run(name, shots=5, device="cuda", settings=settings | {"train.steps": n}) for n in (0, 120))
+    before, after = (quick_run(name, shots=5, device="cuda", settings=settings | {"train.steps": n}) for n in (0, 400))
     assert after.accuracy.item() > before.accuracy.item() + 15
     on_cpu = quick_run((), weights=after.weights.item(), shots=5, device="cpu", settings=test, out="other")
     assert on_cpu.accuracy.item() == pytest.approx(after.accuracy.item(), abs=0.3)

@@ -84,7 +84,8 @@ def test_results_as_people_save_them(header, lines):
     [
         ("episode,correct", lines_of(COUNTS[:3]), "lacks these episodes"),
         ("episode,correct", lines_of(COUNTS) + "{0},3", "line 6 gives .* again"),
-        ("episode,correct", "0,3", "does not have: 0"),
+        ("episode,correct", "0,3", "line 2: '0' is none of the exported"),
+        ("episode,accuracy", lines_of([0.6] * 4) + "Total,2.4", "line 6: 'Total' is none"),
         ("episode,correct", lines_of([16, 1, 1, 1]), "line 2: correct 16"),
         ("episode,correct", lines_of([1, 0.6, 1, 1]), "line 3: correct 0.6"),
         ("episode,correct", lines_of([1, "nan", 1, 1]), "line 3: 'nan'"),
@@ -95,7 +96,7 @@ def test_results_as_people_save_them(header, lines):
         ("episode,score", lines_of(COUNTS), "no header with the columns episode and correct, or"),
         ("episode,correct", "", "no results"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_bad_results_are_named_and_nothing_is_stored(header, lines, message):
     export(shots=1)
@@ -107,7 +108,7 @@ def test_bad_results_are_named_and_nothing_is_stored(header, lines, message):
 def test_results_on_other_episodes_are_refused():
     other = export(shots=1, settings=QUICK | {"test.seed": 1})
     export(shots=1)
-    with pytest.raises(fsbench.UsageError, match="does not have"):
+    with pytest.raises(fsbench.UsageError, match="none of the exported"):
         imported("".join(f"{episode['id']},3\n" for episode in other))
 
 
