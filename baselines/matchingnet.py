@@ -37,6 +37,7 @@ class MatchingNet(fsbench.Method):
     fidelity = "specified"
     footnote = "its published rows are with full_context=on"
     traits = fsbench.Traits(ignores_class_order=False)  # The full context reads the support set in order.
+    tuning = fsbench.Tuning(logit_factor=0.5)
 
     def __init__(self, full_context: bool = False) -> None:
         super().__init__()

@@ -16,7 +16,7 @@ class MetaSGD(Adapting):
     fidelity = "specified"
     traits = replace(Adapting.traits, episodes_per_update=4)
 
-    def __init__(self, way: int = 5, rate: float = 0.01) -> None:
+    def __init__(self, way: int = 5, rate: float = 0.1) -> None:
         if rate <= 0:
             raise fsbench.UsageError(f"rate must be above 0, not {rate}.")
         super().__init__(way)
