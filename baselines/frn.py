@@ -1,8 +1,10 @@
+import math
+
 import torch
 from torch import Tensor, nn
 
 import fsbench
-from fsbench.nn import Conv4, ridge
+from fsbench.nn import ridge
 
 
 @fsbench.register("frn")
@@ -15,13 +17,13 @@ class FRN(fsbench.Method):
 
     def __init__(self) -> None:
         super().__init__()
-        self.log_regulariser, self.log_scale, self.log_temperature = (nn.Parameter(torch.zeros(())) for _ in range(3))
+        self.log_regulariser, self.log_scale = (nn.Parameter(torch.zeros(())) for _ in range(2))
+        self.log_temperature = nn.Parameter(torch.tensor(math.log(1 / 32)))
 
     def embed(self, images: Tensor) -> Tensor:
-        """[n, m, d]. Those of a backbone wider than Conv4 are divided by the root of d."""
+        """[n, m, d], over the root of d. Longer descriptors dwarf the regulariser, and any class rebuilds any query."""
         descriptors: Tensor = self.backbone(images).flatten(2).mT
-        depth = descriptors.shape[2]
-        return descriptors * depth**-0.5 if depth > Conv4.width else descriptors
+        return descriptors / math.sqrt(descriptors.shape[2])
 
     def score(self, support: Tensor, query: Tensor) -> Tensor:
         classes = support.flatten(1, 2)
