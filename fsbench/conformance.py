@@ -34,9 +34,9 @@ from fsbench.registry import MethodSpec
 
 CPU = torch.device("cpu")
 WAY, SHOT = 3, 2
-SETTINGS = {"train.way": 8, "train.shift": 1, "val.episodes": 0, "test.split": "val"}
+SETTINGS = {"train.shift": 1, "val.episodes": 0, "test.split": "val"}
 TEST = {"test.episodes": 60, "test.queries": 8}
-BUDGETS, GAIN = (60, 600), 8
+BUDGETS, GAIN = (40, 300, 1000), 8
 
 
 class _Request(Arguments):
