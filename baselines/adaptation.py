@@ -15,6 +15,12 @@ Weights = dict[str, Tensor]
 DROPOUTS = (nn.Dropout, nn.Dropout2d)
 
 
+def check_positive(**options: float) -> None:
+    for name, value in options.items():
+        if value <= 0:
+            raise fsbench.UsageError(f"{name} must be above 0, not {value}.")
+
+
 class Adapting(fsbench.Method):
     """Its features are the images themselves, and its work is in `score`."""
 

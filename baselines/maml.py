@@ -4,7 +4,7 @@ from torch import Tensor
 
 import fsbench
 
-from .adaptation import Adapting, Weights
+from .adaptation import Adapting, Weights, check_positive
 
 
 @fsbench.register("maml")
@@ -18,8 +18,7 @@ class MAML(Adapting):
     def __init__(
         self, way: int = 5, rate: float = 0.01, steps: int = 5, test_steps: int = 10, first_order: bool = False
     ) -> None:
-        if rate <= 0 or min(steps, test_steps) < 1:
-            raise fsbench.UsageError("rate must be above 0, and steps and test_steps at least 1.")
+        check_positive(rate=rate, steps=steps, test_steps=test_steps)
         super().__init__(way)
         self.rate, self.steps, self.test_steps, self.first_order = rate, steps, test_steps, first_order
 

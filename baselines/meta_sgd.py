@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 import fsbench
 
-from .adaptation import Adapting, Weights
+from .adaptation import Adapting, Weights, check_positive
 
 
 @fsbench.register("meta-sgd")
@@ -17,8 +17,7 @@ class MetaSGD(Adapting):
     traits = replace(Adapting.traits, episodes_per_update=4)
 
     def __init__(self, way: int = 5, rate: float = 0.1) -> None:
-        if rate <= 0:
-            raise fsbench.UsageError(f"rate must be above 0, not {rate}.")
+        check_positive(rate=rate)
         super().__init__(way)
         self.rates = nn.ParameterList(torch.full_like(part, rate) for part in self.initial_weights().values())
 

@@ -6,7 +6,7 @@ from torch import Tensor
 import fsbench
 from fsbench.nn import support_labels
 
-from .adaptation import Adapting, Weights
+from .adaptation import Adapting, Weights, check_positive
 
 
 @fsbench.register("reptile")
@@ -20,8 +20,7 @@ class Reptile(Adapting):
     def __init__(
         self, way: int = 5, rate: float = 0.001, steps: int = 5, test_steps: int = 10, move_head: bool = False
     ) -> None:
-        if rate <= 0 or min(steps, test_steps) < 1:
-            raise fsbench.UsageError("rate must be above 0, and steps and test_steps at least 1.")
+        check_positive(rate=rate, steps=steps, test_steps=test_steps)
         super().__init__(way)
         self.rate, self.steps, self.test_steps, self.move_head = rate, steps, test_steps, move_head
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from fsbench.engine.features import FeatureBank
 from fsbench.errors import JobError
 from fsbench.method import Method
 
-FEATURE_BYTES_IN_MEMORY = 1 << 29
+EPISODES_BETWEEN_READS = 50  # Reading scores waits for the GPU.
 
 
 def evaluate(
@@ -33,7 +33,7 @@ def evaluate(
     `ks` is for a method that shares its search. Features beyond a fixed size go to a temporary file in `scratch`.
     """
     method.eval()
-    with true_float32(), SpooledTemporaryFile(FEATURE_BYTES_IN_MEMORY, dir=str(scratch) if scratch else None) as file:
+    with true_float32(), TemporaryFile(dir=scratch) as file:
         bank = FeatureBank(file, images_of(sets), device)
         bank.fill(method, sets[0].data, advance)
         return [_count_correct(method, episodes, bank, ks, device, advance) for episodes in sets]
@@ -60,14 +60,18 @@ def _count_correct(
 ) -> NDArray[np.int64]:
     spec, counts = episodes.spec, []
     with seeded(spec.seed, device):  # For a method whose scoring is random.
-        for episode in episodes.drawn:
-            numbers, labels = line_up(episode, spec.shot)
-            scores = scores_of(method, *divide(bank.take(numbers), spec.way, spec.shot), ks).cpu()
+        for first in range(0, spec.count, EPISODES_BETWEEN_READS):
+            unread, labels = [], []
+            for episode in episodes.drawn[first : first + EPISODES_BETWEEN_READS]:
+                numbers, own_labels = line_up(episode, spec.shot)
+                unread.append(scores_of(method, *divide(bank.take(numbers), spec.way, spec.shot), ks).detach().clone())
+                labels.append(own_labels)
+                advance(_work_in_one(spec))
+            scores = torch.stack(unread, dim=1).cpu()
             if not scores.isfinite().all():
                 raise JobError("its scores are not finite, so it has no accuracy. Check its weights and `score`.")
-            counts.append((scores.argmax(2).numpy() == labels).sum(1).tolist())
-            advance(_work_in_one(spec))
-    return np.array(counts).T
+            counts.append((scores.argmax(3).numpy() == np.stack(labels)).sum(2))
+    return np.concatenate(counts, axis=1)
 
 
 def _work_in_one(spec: EpisodeSpec) -> int:

@@ -33,7 +33,7 @@ def backward(
     support_grad.copy_(sums * unit)
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit(do_not_specialize=["count", "size"])  # type: ignore[untyped-decorator]
 def search_kernel(
     query: tl.tensor,
     support: tl.tensor,
@@ -84,7 +84,7 @@ def search_kernel(
         best = tl.where(taken, -float("inf"), best)
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit(do_not_specialize=["count", "size"])  # type: ignore[untyped-decorator]
 def gradient_kernel(
     query: tl.tensor,
     support: tl.tensor,

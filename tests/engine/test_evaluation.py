@@ -4,7 +4,7 @@ import torch
 
 import fsbench
 from fsbench.data.episodes import Episodes, EpisodeSpec
-from fsbench.engine import evaluation
+from fsbench.engine import evaluation, features
 from tests import plain
 from tests.helpers import quick_run
 
@@ -27,7 +27,8 @@ def test_counts_equal_the_plain_test_in_memory_and_on_disk(tiny, sets, monkeypat
         method.k = k
         return (theirs(images, 4, shot).argmax(1) == torch.arange(20) // 5).sum().item()
 
-    monkeypatch.setattr(evaluation, "FEATURE_BYTES_IN_MEMORY", memory)
+    monkeypatch.setattr(features, "RESIDENT_BYTES", memory)
+    monkeypatch.setattr(evaluation, "EPISODES_BETWEEN_READS", 4)
     for episodes, counts in zip(sets, evaluation.evaluate(method, sets, CPU, ks=[1, 3]), strict=True):
         assert counts.tolist() == [[plain_count(e, episodes.spec.shot, k) for e in episodes.drawn] for k in (1, 3)]
 
