@@ -113,7 +113,15 @@ def _parse(content: bytes, path: Path, package: str | None) -> tuple[str, tuple[
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
             del node.body[0]
-    return ast.unparse(tree), tuple(_imports(tree, package))
+    return _spell(tree), tuple(_imports(tree, package))
+
+
+def _spell(node: object) -> str:
+    """The same text in every Python, unlike `ast.unparse`, whose quotes change, and `ast.dump`, which gains fields."""
+    if isinstance(node, ast.AST):
+        fields = (f"{name}={_spell(value)}" for name, value in ast.iter_fields(node) if value not in (None, []))
+        return f"{type(node).__name__}({','.join(fields)})"
+    return f"[{','.join(map(_spell, node))}]" if isinstance(node, list) else ascii(node)
 
 
 def _counts(name: str, home: str) -> bool:

@@ -49,7 +49,8 @@ def restore_random_state(state: dict[str, torch.Tensor], device: torch.device) -
 def true_float32() -> Iterator[None]:
     """Class scores differ in their fourth digit, which TF32 and bfloat16 do not hold."""
     backends: Any = torch.backends
-    switches = [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv]
+    switches = [backends.cuda.matmul, backends.mkldnn.matmul]
+    switches += [getattr(library, kind) for library in (backends.cudnn, backends.mkldnn) for kind in ("conv", "rnn")]
     before = [switch.fp32_precision for switch in switches]
     for switch in switches:
         switch.fp32_precision = "ieee"

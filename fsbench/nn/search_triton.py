@@ -6,6 +6,8 @@ import triton.language as tl
 from torch import Tensor
 
 QUERIES, CANDIDATES, CHANNELS = tl.constexpr(64), tl.constexpr(64), tl.constexpr(32)
+WARPS = 4
+GRADIENT_QUERIES, GRADIENT_CHANNELS = tl.constexpr(16), tl.constexpr(32)
 FIXED_POINT_RANGE = 2.0**62
 
 
@@ -14,7 +16,7 @@ def forward(query: Tensor, support: Tensor, values: Tensor, indices: Tensor) -> 
     places = indices if indices.numel() else torch.empty_like(values, dtype=torch.int32)
     with torch.cuda.device_of(query):
         search_kernel[triton.cdiv(count, QUERIES.value), classes](
-            query, support, values, places, count, *support.shape[1:], k, triton.next_power_of_2(k)
+            query, support, values, places, count, *support.shape[1:], k, triton.next_power_of_2(k), num_warps=WARPS
         )
 
 
@@ -26,8 +28,9 @@ def backward(
     bound = upstream.abs().sum(dtype=torch.float64) * query.abs().max()
     unit = bound.clamp_min(1e-200) / FIXED_POINT_RANGE
     sums = torch.zeros_like(support, dtype=torch.int64)
+    blocks = triton.cdiv(count, GRADIENT_QUERIES.value), triton.cdiv(query.shape[1], GRADIENT_CHANNELS.value)
     with torch.cuda.device_of(query):
-        gradient_kernel[triton.cdiv(count, QUERIES.value), triton.cdiv(query.shape[1], CHANNELS.value)](
+        gradient_kernel[blocks](
             query, support, indices, upstream, query_grad, sums, unit, count, *support.shape[1:], classes, k
         )
     support_grad.copy_(sums * unit)
@@ -100,11 +103,11 @@ def gradient_kernel(
     k: tl.tensor,
 ) -> None:
     """A block of queries and channels. The support's gradient is added to `sums`, in multiples of `unit`."""
-    rows = (tl.program_id(0).to(tl.int64) * QUERIES + tl.arange(0, QUERIES))[:, None]
-    channel = (tl.program_id(1) * CHANNELS + tl.arange(0, CHANNELS))[None, :]
+    rows = (tl.program_id(0).to(tl.int64) * GRADIENT_QUERIES + tl.arange(0, GRADIENT_QUERIES))[:, None]
+    channel = (tl.program_id(1) * GRADIENT_CHANNELS + tl.arange(0, GRADIENT_CHANNELS))[None, :]
     inside = (rows < count) & (channel < depth)
     in_units = tl.load(query + rows * depth + channel, inside, 0.0).to(tl.float64) / tl.load(unit)
-    total = tl.zeros((QUERIES, CHANNELS), tl.float32)
+    total = tl.zeros((GRADIENT_QUERIES, GRADIENT_CHANNELS), tl.float32)
     for line in range(classes * k):
         sources = tl.cast(line, tl.int64) * count + rows
         weight, place = tl.load(upstream + sources, rows < count, 0.0), tl.load(indices + sources, rows < count, 0)

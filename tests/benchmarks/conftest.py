@@ -1,6 +1,7 @@
 """`tox -e bench`. A missed target is reported, and fails nothing: timings depend on the machine."""
 
 import os
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from statistics import median
@@ -76,22 +77,22 @@ def compare(benchmark, report, request):
 
     def run(ours, plain, *, target=None, rounds=5, scale=1, **arguments):
         arguments["device"] = request.config.option.device
-        # `fsbench run` turns huge pages on and the plain form does not, so it is also timed with them.
+        # `fsbench run` turns huge pages on and the plain form does not, so on a CPU it is also timed with them.
+        pagings, repeats = ([False, True], 3) if arguments["device"] == "cpu" else ([False], 21)
         own, times = [], []
-        with (
-            side(ours, True, **arguments) as our_round,
-            side(plain, False, **arguments) as plain_round,
-            side(plain, True, **arguments) as paged_round,
-        ):
+        with ExitStack() as stack:
+            our_round = stack.enter_context(side(ours, True, **arguments))
+            plain_sides = [stack.enter_context(side(plain, paging, **arguments)) for paging in pagings]
 
             def plain_rounds():
-                times.extend((plain_round(), paged_round()) for _ in range(1 if rounds > 1 else 3))
+                times.extend([each() for each in plain_sides] for _ in range(1 if rounds > 1 else repeats))
 
             benchmark.pedantic(lambda: own.append(our_round()), setup=plain_rounds, rounds=rounds)
-        default, paged = (scale * median(each) for each in zip(*times, strict=True))
+        default, *paged = (scale * median(each) for each in zip(*times, strict=True))
         seconds = median(own)
         benchmark.extra_info |= {"plain seconds": default, "plain seconds with huge pages": paged}
-        detail = f"{default:.3g} s -> {seconds:.3g} s; {paged / seconds:.2f}x the plain form with huge pages"
+        detail = f"{default:.3g} s -> {seconds:.3g} s"
+        detail += "".join(f"; {each / seconds:.2f}x the plain form with huge pages" for each in paged)
         report(default / seconds, "x", at_least=target, detail=detail)
 
     return run

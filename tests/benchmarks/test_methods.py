@@ -32,7 +32,7 @@ def on_gpu(request):
 @pytest.fixture
 def train(compare, dataset, on_gpu):
     def run(method, size, way, shot, queries, target=None):
-        shape = {"way": way, "shot": shot, "queries": queries, "steps": 50 if on_gpu else 1}
+        shape = {"way": way, "shot": shot, "queries": queries, "steps": 10 if on_gpu else 1}
         compare(
             workloads.training, workloads.plain_training, target=target, method=method, dataset=dataset(size), **shape
         )

@@ -33,16 +33,18 @@ def test_counts_equal_the_plain_test_in_memory_and_on_disk(tiny, sets, monkeypat
         assert counts.tolist() == [[plain_count(e, episodes.spec.shot, k) for e in episodes.drawn] for k in (1, 3)]
 
 
-def test_each_image_is_embedded_once_in_true_float32(sets):
-    torch.backends.cudnn.conv.fp32_precision = "tf32"  # As torch starts.
+@pytest.mark.parametrize("kind", ["conv", "rnn"])
+def test_each_image_is_embedded_once_in_true_float32(sets, kind):
+    switch = getattr(torch.backends.cudnn, kind)
+    switch.fp32_precision = "tf32"  # As torch starts.
     method, batches, work = fsbench.create_method("dn4"), [], []
     method.backbone.register_forward_hook(
-        lambda _, inputs, output: batches.append((len(output), torch.backends.cudnn.conv.fp32_precision))
+        lambda _, inputs, output: batches.append((len(output), switch.fp32_precision))
     )
     evaluation.evaluate(method, sets, CPU, advance=work.append)
     assert sum(size for size, _ in batches) == len({n for episodes in sets for n in episodes.drawn.flat})
     assert {precision for _, precision in batches} == {"ieee"}
-    assert torch.backends.cudnn.conv.fp32_precision == "tf32"
+    assert switch.fp32_precision == "tf32"
     assert sum(work) == evaluation.work_in(sets)
 
 

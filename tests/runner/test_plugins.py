@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import fsbench
+from fsbench import provenance
 from fsbench.registry import MethodSpec
 from tests.helpers import COSINE, QUICK, python, quick_run, with_member, write_files
 
@@ -197,3 +198,12 @@ def test_a_failure_in_inherited_code_is_placed_at_the_users_embed(base):
     source = "import fsbench\nfrom fsbench_baselines.r2d2 import R2D2\n@fsbench.register('cosine')\n"
     with pytest.raises(fsbench.UsageError, match=r"mine\.py, line 5: "):
         reused(source + f"class Mine({base}):\n    def embed(self, images): return self.backbone(images)")
+
+
+def test_source_is_spelt_alike_in_every_python():
+    """Pythons 3.11 and 3.12 unparse this string with other quotes, and only 3.12 gives a function type_params."""
+    code, _ = provenance._parse(b"def f(): return f\"{g('a', 0)}\"", Path("f.py"), None)
+    assert code == (
+        "Module(body=[FunctionDef(name='f',args=arguments(),body=[Return(value=JoinedStr(values=[FormattedValue("
+        "value=Call(func=Name(id='g',ctx=Load()),args=[Constant(value='a'),Constant(value=0)]),conversion=-1)]))])])"
+    )
