@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from fsbench.backbones import Backbone, Grain, find_backbone
 from fsbench.errors import UsageError, unknown
 from fsbench.method import Method, Traits, Tuning
-from fsbench.options import Option, complete, options_of, parse_method, spell
+from fsbench.options import Option, complete, options_of, parse_method, shortest_backbone_name, spell
 from fsbench.plugins import import_built_in, import_installed
 from fsbench.provenance import Registration, source_digest
 from fsbench.storage import digest
@@ -31,8 +31,8 @@ class Entry:
 
     @property
     def options(self) -> dict[str, Option]:
-        backbone = {"backbone": Option(TypeAdapter(str), self.cls.default_backbone)} if self.takes_backbone else {}
-        return options_of(self.cls) | backbone
+        backbone = Option(TypeAdapter(str), shortest_backbone_name(self.cls.default_backbone))
+        return options_of(self.cls) | ({"backbone": backbone} if self.takes_backbone else {})
 
     @property
     def tied(self) -> list[str]:

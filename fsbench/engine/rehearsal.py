@@ -56,7 +56,7 @@ def _rehearse_step(course: Course, size: int, device: torch.device) -> None:
 def rehearse_test(spec: MethodSpec, episodes: Episodes, ks: Sequence[int | None], device: torch.device) -> None:
     with _blaming(spec, episodes), seeded(0, device), true_float32():
         images = _images(_size_of(episodes), device)
-        if spec.entry.takes_backbone and spec.options["backbone"] != spec.entry.cls.default_backbone:
+        if spec.entry.takes_backbone and spec.options["backbone"] != spec.entry.options["backbone"].default:
             _check_backbone(spec, images, episodes)
         trained = spec.build().to(device).eval()
         features = _embed(trained, images)

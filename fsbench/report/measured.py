@@ -5,6 +5,7 @@ from statistics import fmean, stdev
 
 import numpy as np
 
+from fsbench.errors import some
 from fsbench.records.statistics import Estimate, holm, leaders, t_estimate
 from fsbench.report.captions import conditions
 from fsbench.report.document import MISSING, Entry, Header, Table, interval, matrix, transposed
@@ -26,7 +27,7 @@ def accuracy_table(grid: Grid) -> Table:
         return transposed(table, [_marked(grid, row, grid.title_of(row)) for row in grid.rows])
     costs = [Header("Parameters", fields=["mean"]), Header("Minutes", fields=["mean"])]
     rows = [entries + _costs(grid, row) for entries, row in zip(table.rows, grid.rows, strict=True)]
-    return table._replace(headers=table.headers + costs, rows=rows, notes=[*notes, "Minutes: a model's mean training."])
+    return table._replace(headers=table.headers + costs, rows=rows, notes=[*notes, _note_on_minutes(grid)])
 
 
 def differences(grid: Grid, panel: Panel) -> dict[Row, Estimate]:
@@ -134,6 +135,12 @@ def _costs(grid: Grid, row: Row) -> list[Entry]:
         Entry(" / ".join(f"{size:,}" for size in sizes), {"mean": fmean(sizes)}),
         Entry(f"{minutes:.1f}", {"mean": minutes}),
     ]
+
+
+def _note_on_minutes(grid: Grid) -> str:
+    devices = {t.environment.get("device", "an unknown device") for score in grid.scores for t in score.trainings}
+    where = f" on {some(sorted(devices))}" * bool(devices)
+    return f"Minutes: a model's mean training by the clock{where}, which other jobs may have shared."
 
 
 def _episodes(grid: Grid) -> int:

@@ -136,3 +136,11 @@ def test_an_experiment_finds_a_backbone_under_any_of_its_names():
     quick_run("dn4:backbone=conv4-8,dn4", shots=1)
     report(experiments="mine.toml")
     assert [row["Method"] for row in table("mine-smoke")] == ["DN4:backbone=conv4-8", "DN4"]
+
+
+def test_a_default_backbone_under_a_longer_name_is_no_chosen_option():
+    @fsbench.register("longhand")
+    class Longhand(fsbench.Method):
+        default_backbone = "conv4-64-64-64-64"
+
+    assert MethodSpec.of("longhand", {}).label == "longhand"

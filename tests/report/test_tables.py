@@ -5,10 +5,12 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
+from fsbench.report.folder import MANIFEST
 from fsbench.report.layout import lay_out
 from fsbench.report.plots import lines
 from fsbench.report.scores import sort_records
@@ -226,11 +228,15 @@ def test_a_report_replaces_the_last_one_and_nothing_else(cli):
 
 
 def test_the_committed_report_is_what_the_committed_records_give():
-    def tables(folder):
-        files = [folder / "report.md", folder / "report.tex", *(folder / "tables").iterdir()]
-        return {path.name: path.read_text(encoding="utf-8") for path in files if path.suffix != ".csv"}
+    def texts(folder):
+        files = (path for path in folder.rglob("*") if path.suffix in (".md", ".tex"))
+        return {path.name: path.read_text(encoding="utf-8") for path in files}
 
-    assert tables(report(records=ROOT / "results", plots=20)) == tables(ROOT / "reports")
+    made, committed = report(records=ROOT / "results", plots=20), ROOT / "reports"
+    assert texts(made) == texts(committed)
+    assert (made / MANIFEST).read_text() == (committed / MANIFEST).read_text()
+    for path in made.rglob("*.csv"):  # Their last digits depend on the processor.
+        pd.testing.assert_frame_equal(pd.read_csv(path), pd.read_csv(committed / path.relative_to(made)))
 
 
 def test_a_curve_ends_at_the_trainings_images_however_many_episodes_a_step_takes():
