@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from torch import nn
 
@@ -16,7 +16,6 @@ from fsbench.provenance import Registration
 
 Grain = Literal["image", "coarse", "local"]
 """What a method wants of its backbone: a description of the whole image, a coarse map, or many local descriptors."""
-Factory = TypeVar("Factory", bound=Callable[..., nn.Module])
 
 WIDEST = 2048
 
@@ -50,7 +49,7 @@ def _averaged(network: nn.Sequential, grain: Grain) -> nn.Module:
 _backbones = {name: Backbone(name, factory) for name, factory in {"resnet12": _resnet12, "resnet18": _resnet18}.items()}
 
 
-def register_backbone(name: str) -> Callable[[Factory], Factory]:
+def register_backbone[Factory: Callable[..., nn.Module]](name: str) -> Callable[[Factory], Factory]:
     """Decorator: make a module's class, or a function that builds one, available as `METHOD:backbone=name`.
 
     The module maps images [n, 3, h, w] to maps [n, c, h', w']. A factory that takes an argument `grain` is given one.

@@ -119,7 +119,7 @@ def _parse(content: bytes, path: Path, package: str | None) -> tuple[str, tuple[
 def _spell(node: object) -> str:
     """The same text in every Python, unlike `ast.unparse`, whose quotes change, and `ast.dump`, which gains fields."""
     if isinstance(node, ast.AST):
-        fields = (f"{name}={_spell(value)}" for name, value in ast.iter_fields(node) if value not in (None, []))
+        fields = (f"{name}={_spell(value)}" for name, value in ast.iter_fields(node) if value or name == "value")
         return f"{type(node).__name__}({','.join(fields)})"
     return f"[{','.join(map(_spell, node))}]" if isinstance(node, list) else ascii(node)
 

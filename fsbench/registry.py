@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar, get_args
+from typing import Any, Self, get_args
 
 from pydantic import TypeAdapter
 
@@ -14,8 +14,6 @@ from fsbench.options import Option, complete, options_of, parse_method, shortest
 from fsbench.plugins import import_built_in, import_installed
 from fsbench.provenance import Registration, source_digest
 from fsbench.storage import digest
-
-MethodClass = TypeVar("MethodClass", bound=type[Method])
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class Entry:
 _entries: dict[str, Entry] = {}
 
 
-def register(name: str) -> Callable[[MethodClass], MethodClass]:
+def register[MethodClass: type[Method]](name: str) -> Callable[[MethodClass], MethodClass]:
     """Class decorator: make a method available under `name`."""
     Registration.check_name(name, "register")
 

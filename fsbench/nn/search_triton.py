@@ -6,7 +6,7 @@ import triton.language as tl
 from torch import Tensor
 
 QUERIES, CANDIDATES, CHANNELS = tl.constexpr(64), tl.constexpr(64), tl.constexpr(32)
-WARPS = 4
+OPTIONS = {"num_warps": 4, "enable_fp_fusion": True}  # Triton warns unless fusion is chosen.
 GRADIENT_QUERIES, GRADIENT_CHANNELS = tl.constexpr(16), tl.constexpr(32)
 FIXED_POINT_RANGE = 2.0**62
 
@@ -16,7 +16,7 @@ def forward(query: Tensor, support: Tensor, values: Tensor, indices: Tensor) -> 
     places = indices if indices.numel() else torch.empty_like(values, dtype=torch.int32)
     with torch.cuda.device_of(query):
         search_kernel[triton.cdiv(count, QUERIES.value), classes](
-            query, support, values, places, count, *support.shape[1:], k, triton.next_power_of_2(k), num_warps=WARPS
+            query, support, values, places, count, *support.shape[1:], k, triton.next_power_of_2(k), **OPTIONS
         )
 
 
@@ -31,7 +31,7 @@ def backward(
     blocks = triton.cdiv(count, GRADIENT_QUERIES.value), triton.cdiv(query.shape[1], GRADIENT_CHANNELS.value)
     with torch.cuda.device_of(query):
         gradient_kernel[blocks](
-            query, support, indices, upstream, query_grad, sums, unit, count, *support.shape[1:], classes, k
+            query, support, indices, upstream, query_grad, sums, unit, count, *support.shape[1:], classes, k, **OPTIONS
         )
     support_grad.copy_(sums * unit)
 

@@ -22,7 +22,7 @@ def test_they_pass_the_searchs_tests_in_tritons_interpreter():
 def test_they_compile_to_true_float32_and_integer_atomics(capability, k, tmp_path, monkeypatch):
     from triton.backends.compiler import GPUTarget
 
-    from fsbench.nn.search_triton import gradient_kernel, search_kernel
+    from fsbench.nn.search_triton import OPTIONS, gradient_kernel, search_kernel
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     kinds = dict.fromkeys(["query", "support", "values", "upstream", "query_grad"], "*fp32")
@@ -31,7 +31,7 @@ def test_they_compile_to_true_float32_and_integer_atomics(capability, k, tmp_pat
     def ptx(kernel, **constants):
         signature = {name: "constexpr" if name in constants else kinds.get(name, "i32") for name in kernel.arg_names}
         source = triton.compiler.ASTSource(kernel, signature, constants)
-        compiled = triton.compile(source, GPUTarget("cuda", capability, 32))
+        compiled = triton.compile(source, GPUTarget("cuda", capability, 32), OPTIONS)
         assert compiled.asm["cubin"]
         return compiled.asm["ptx"]
 
@@ -40,4 +40,4 @@ def test_they_compile_to_true_float32_and_integer_atomics(capability, k, tmp_pat
     assert "tf32" not in search
     # Triton makes a constant of any size that is 1.
     gradient = ptx(gradient_kernel, **({"k": 1, "classes": 1} if k == 1 else {}))
-    assert set(re.findall(r"atom\.\S*add\.(\w+)", gradient)) == {"u64"}
+    assert set(re.findall(r"(?:atom|red)\.\S*add\.(\w+)", gradient)) == {"u64"}

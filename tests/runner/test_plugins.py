@@ -201,9 +201,10 @@ def test_a_failure_in_inherited_code_is_placed_at_the_users_embed(base):
 
 
 def test_source_is_spelt_alike_in_every_python():
-    """Pythons 3.11 and 3.12 unparse this string with other quotes, and only 3.12 gives a function type_params."""
-    code, _ = provenance._parse(b"def f(): return f\"{g('a', 0)}\"", Path("f.py"), None)
+    """Releases of Python differ in how they quote this string, and in the empty fields of a function or an import."""
+    code, _ = provenance._parse(b"import g\ndef f(): return f\"{g('a', 0)}\"", Path("f.py"), None)
     assert code == (
-        "Module(body=[FunctionDef(name='f',args=arguments(),body=[Return(value=JoinedStr(values=[FormattedValue("
-        "value=Call(func=Name(id='g',ctx=Load()),args=[Constant(value='a'),Constant(value=0)]),conversion=-1)]))])])"
+        "Module(body=[Import(names=[alias(name='g')]),FunctionDef(name='f',args=arguments(),body=[Return(value="
+        "JoinedStr(values=[FormattedValue(value=Call(func=Name(id='g',ctx=Load()),args=[Constant(value='a'),"
+        "Constant(value=0)]),conversion=-1)]))])])"
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar, cast
+from typing import cast
 
 import numba
 import torch
@@ -11,8 +11,6 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from fsbench import progress
-
-Function = TypeVar("Function", bound=Callable[..., object])
 
 
 class _CompilationNotice(event.Listener):  # type: ignore[misc]
@@ -46,6 +44,6 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     return launch
 
 
-def part(function: Function) -> Function:
+def part[Function: Callable[..., object]](function: Function) -> Function:
     """Compiled into the kernels that call it."""
     return cast(Function, register_jitable(no_cfunc_wrapper=True, error_model="numpy")(function))

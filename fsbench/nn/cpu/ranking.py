@@ -32,7 +32,7 @@ def merge(_: Any, candidates: Any, best: Any, numbers: Any, where: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vectors = Vectors(context, builder)
         used = 2 if where == types.none else 4
-        matrices = list(map(vectors.matrix, signature.args[:used], values))
+        matrices = [vectors.matrix(signature.args[place], values[place]) for place in range(used)]
         pairs = list(zip(matrices[::2], matrices[1::2], (FLOAT, INT32), strict=False))
         count, k = (builder.extract_value(matrix.shape, 0) for matrix in matrices[:2])
         zero = k.type(0)
