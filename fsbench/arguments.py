@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 import tomlkit
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
@@ -24,8 +24,9 @@ def _as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-Item = TypeVar("Item")
-Several = Annotated[list[Item], BeforeValidator(_as_list), AfterValidator(lambda items: list(dict.fromkeys(items)))]
+type Several[Item] = Annotated[
+    list[Item], BeforeValidator(_as_list), AfterValidator(lambda items: list(dict.fromkeys(items)))
+]
 Text = Annotated[str, BeforeValidator(_as_text)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 Paths = Annotated[list[UserPath], BeforeValidator(lambda value: _as_list([value] if isinstance(value, str) else value))]

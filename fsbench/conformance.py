@@ -182,7 +182,7 @@ def _nan(subject: _Subject) -> str:
 def _repeats(subject: _Subject) -> str:
     course = subject.course()
     (first, training), (second, _) = (train(course, CPU) for _ in range(2))
-    if not all(map(torch.equal, first.state_dict().values(), second.state_dict().values())):
+    if not all(map(torch.equal, first.state_dict().values(), second.state_dict().values(), strict=True)):
         raise Fault("__init__", "one seed gives two sets of weights. Draw random numbers from torch's generator only.")
     with TemporaryDirectory() as folder:
         write_checkpoint(path := Path(folder, "weights.safetensors"), course.method, first, training, seen={})

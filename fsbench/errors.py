@@ -28,7 +28,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     return UsageError(f"Unknown {kind} '{name}'. Choose from: {', '.join(choices) or 'there are none'}.")
 
 
-def explain(error: "ValidationError", depth: int | None = None) -> str:
+def explain(error: ValidationError, depth: int | None = None) -> str:
     """Pydantic's first complaint, on one line, with the first `depth` parts of its place."""
     first = error.errors()[0]
     place = ".".join(map(str, first["loc"][:depth]))

@@ -57,7 +57,7 @@ class Registration(NamedTuple):
         if not isinstance(name, str) or not re.fullmatch(NAME, name):
             raise UsageError(f'Write @fsbench.{decorator}("name"), with a name of letters, digits and _ . + - only.')
 
-    def repeats(self, earlier: "Registration | None") -> bool:
+    def repeats(self, earlier: Registration | None) -> bool:
         """Whether it is the same file run again, as after a reload or in a notebook, and not a second use in it."""
         if earlier is None or earlier.file != self.file:
             return False

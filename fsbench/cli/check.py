@@ -8,6 +8,8 @@ from typer import Argument, Exit, Option
 
 from fsbench.cli import flags
 from fsbench.cli.output import show_tables
+lazy from fsbench import gate
+lazy from fsbench.report.formats import markdown
 
 
 def check(
@@ -18,9 +20,6 @@ def check(
     device: flags.Device = "auto",
 ) -> None:
     """Run a baseline's cells afresh, and fail if accuracy has dropped."""
-    from fsbench import gate
-    from fsbench.report.formats import markdown
-
     with summary.open("a", encoding="utf-8") if summary else nullcontext() as file:
         outcome = gate.check(baseline, update=update, seed=seed, device=device)
         show_tables([outcome.table()])

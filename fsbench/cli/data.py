@@ -1,14 +1,18 @@
 """fsbench data"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from fsbench.cli.output import show
-
-if TYPE_CHECKING:
-    from fsbench.data.store import Dataset
+from fsbench.errors import UsageError
+lazy from fsbench.data import catalog, downloads, glyphs, store
+lazy from fsbench.data.audit import Seen, audit_across, audit_within
+lazy from fsbench.data.catalog import open_dataset
+lazy from fsbench.data.identity import SPLITS
+lazy from fsbench.data.prepare import Recipe
+lazy from fsbench.data.sheet import write_contact_sheet
 
 app = Typer(help="Prepare and inspect data sets.", no_args_is_help=True)
 
@@ -29,9 +33,6 @@ def add(
     note: Note = None,
 ) -> None:
     """Prepare a copy that you have."""
-    from fsbench.data import catalog
-    from fsbench.data.prepare import Recipe
-
     _summarise(catalog.add(name, path, Recipe(size, crop, note)))
 
 
@@ -43,18 +44,12 @@ def download(
     note: Note = None,
 ) -> None:
     """Download a known data set, and prepare it."""
-    from fsbench.data import catalog
-    from fsbench.data.prepare import Recipe
-
     _summarise(catalog.download(name, Recipe(size, crop, note)))
 
 
 @app.command("list")
 def list_datasets() -> None:
     """List the prepared data sets, and those that can be had."""
-    from fsbench.data import catalog, downloads, glyphs, store
-    from fsbench.errors import UsageError
-
     for folder in catalog.stored_folders():
         try:
             manifest = store.read_manifest(folder)
@@ -74,9 +69,6 @@ def show_dataset(
     classes: Annotated[bool, Option("--classes", help="List every class, with its split and size.")] = False,
 ) -> None:
     """Count a data set's classes and images, and draw a contact sheet."""
-    from fsbench.data.catalog import open_dataset
-    from fsbench.data.sheet import write_contact_sheet
-
     data = open_dataset(name)
     _summarise(data)
     if classes:
@@ -92,9 +84,6 @@ def audit(
     show_all: Annotated[bool, Option("--all", help=f"List more than {ITEMS_SHOWN} items a finding.")] = False,
 ) -> None:
     """Find classes and identical images that splits share."""
-    from fsbench.data.audit import Seen, audit_across, audit_within
-    from fsbench.data.catalog import open_dataset
-
     first = open_dataset(name)
     if other is None:
         findings = audit_within(first)
@@ -113,9 +102,7 @@ def audit(
         show("Found no shared images.")
 
 
-def _summarise(data: "Dataset") -> None:
-    from fsbench.data.identity import SPLITS
-
+def _summarise(data: store.Dataset) -> None:
     show(data.info.describe())
     for split in SPLITS:
         sizes = [len(images) for images in data.members(split).values()]

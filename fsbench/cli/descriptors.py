@@ -6,6 +6,8 @@ from typer import Option
 
 from fsbench.cli import flags
 from fsbench.cli.output import show, show_tables
+lazy from fsbench.report.document import Entry, Header, Table
+lazy from fsbench.usage.descriptors import analyse_descriptors
 
 
 def descriptors(
@@ -19,9 +21,6 @@ def descriptors(
     device: flags.Device = "auto",
 ) -> None:
     """Cluster a model's descriptors, before and after LDCA's context, and measure how classes separate."""
-    from fsbench.report.document import Entry, Header, Table
-    from fsbench.usage.descriptors import analyse_descriptors
-
     stages = analyse_descriptors(
         weights, dataset, out, split=split, way=way, seed=seed, plugins=plugins or [], device=device
     )

@@ -7,6 +7,10 @@ from typer import Argument, Option, Typer
 
 from fsbench.cli import flags
 from fsbench.cli.output import show, show_tables
+lazy from fsbench.exchange.exporting import export_episodes
+lazy from fsbench.exchange.importing import import_results
+lazy from fsbench.records.schema import Record
+lazy from fsbench.report.terminal import run_tables
 
 app = Typer(help="Test other code on the same episodes.", no_args_is_help=True)
 
@@ -22,8 +26,6 @@ def export(
     pixels: Annotated[Path | None, Option(metavar="FILE.npz", help="Write the prepared images too.")] = None,
 ) -> None:
     """Write the test episodes of `fsbench run` as image names."""
-    from fsbench.exchange.exporting import export_episodes
-
     changes = flags.read_pairs("--set", settings)
     show(str(export_episodes(dataset, out, shots=shots, way=way, protocol=protocol, settings=changes, pixels=pixels)))
 
@@ -40,10 +42,6 @@ def import_(
     out: flags.Out = Path("runs"),
 ) -> None:
     """Store other code's results on exported episodes, as a row of the reports."""
-    from fsbench.exchange.importing import import_results
-    from fsbench.records.schema import Record
-    from fsbench.report.terminal import run_tables
-
     paths = import_results(
         episodes, results, name, trained_on=trained_on, seed=seed, transductive=transductive, note=note, out=out
     )

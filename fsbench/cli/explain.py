@@ -7,6 +7,7 @@ from typer import Argument
 
 from fsbench.cli import flags
 from fsbench.cli.output import show
+lazy from fsbench.usage import explanation
 
 
 def explain(
@@ -19,6 +20,4 @@ def explain(
     device: flags.Device = "auto",
 ) -> None:
     """Draw where an image's descriptors match in the examples, and the method's gate."""
-    from fsbench.usage import explanation
-
     show(str(explanation.explain(weights, support, image, out, k=k, plugins=plugins or [], device=device)))

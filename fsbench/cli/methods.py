@@ -3,9 +3,15 @@
 from typing import Annotated
 
 from typer import Option
+lazy from rich.text import Text
 
 from fsbench.cli import flags
 from fsbench.cli.output import show
+lazy from fsbench.backbones import backbone_names
+lazy from fsbench.conformance import check_method
+lazy from fsbench.options import REQUIRED, spell
+lazy from fsbench.plugins import load_plugin
+lazy from fsbench.registry import entries
 
 
 def methods(
@@ -14,14 +20,6 @@ def methods(
     dataset: Annotated[str, Option(metavar="NAME|PATH", help="The images for --check.")] = "glyphs",
 ) -> None:
     """List the methods, with their options, source and fidelity, and the backbones."""
-    from rich.text import Text
-
-    from fsbench.backbones import backbone_names
-    from fsbench.conformance import check_method
-    from fsbench.options import REQUIRED, spell
-    from fsbench.plugins import load_plugin
-    from fsbench.registry import entries
-
     if check:
         show(f"{check} passed all {len(check_method(check, plugins=plugins or [], dataset=dataset))} checks.")
         return

@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+lazy from rich.console import Console
+
+lazy from fsbench.report.terminal import render
+
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from fsbench.report.document import Table
 
 
-def show(*parts: "RenderableType") -> None:
-    from rich.console import Console
-
+def show(*parts: RenderableType) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:  # A file or a pipe has no edge to wrap at.
         console.width = 10_000
@@ -19,7 +21,5 @@ def show(*parts: "RenderableType") -> None:
         console.print(part)
 
 
-def show_tables(tables: "Iterable[Table]") -> None:
-    from fsbench.report.terminal import render
-
+def show_tables(tables: Iterable[Table]) -> None:
     show(*(part for table in tables for part in render(table)))

@@ -9,6 +9,9 @@ from typer import Argument, Option
 
 from fsbench.cli import flags
 from fsbench.cli.output import show_tables
+lazy from fsbench.report.document import Entry, Header, Table
+lazy from fsbench.report.formats.spreadsheet import rows_text
+lazy from fsbench.usage.prediction import PredictionRequest, label_images
 
 
 def predict(
@@ -21,10 +24,6 @@ def predict(
     device: flags.Device = "auto",
 ) -> None:
     """Label new images from a few examples of each class."""
-    from fsbench.report.document import Entry, Header, Table
-    from fsbench.report.formats.spreadsheet import rows_text
-    from fsbench.usage.prediction import PredictionRequest, label_images
-
     arguments = {"weights": weights, "support": support, "images": images, "k": k, "plugins": plugins, "device": device}
     with redirect_stdout(sys.stderr):  # A plug-in's own prints must not break the CSV.
         rows = label_images(PredictionRequest.checked(arguments))

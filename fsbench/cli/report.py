@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fsbench.cli.output import show
+lazy from fsbench.report.writing import write_report
 
 
 def report(
@@ -20,6 +21,4 @@ def report(
     plots: Annotated[int, Option(metavar="N", help="Draw at most so many plots.")] = 20,
 ) -> None:
     """Write tables, plots and verdicts from stored records."""
-    from fsbench.report.writing import write_report
-
     show(str(write_report(records or "runs", out, experiments=experiment or [], reference=reference, plots=plots)))

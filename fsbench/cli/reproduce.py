@@ -7,6 +7,8 @@ from typer import Argument, Option
 
 from fsbench.cli import flags
 from fsbench.cli.output import show, show_tables
+lazy from fsbench import progress, runner
+lazy from fsbench.runner.reproduction import Reproduction
 
 
 def reproduce(
@@ -31,9 +33,6 @@ def reproduce(
     dry_run: flags.DryRun = False,
 ) -> None:
     """Run the paper's experiments or your own, and write the report."""
-    from fsbench import progress, runner
-    from fsbench.runner.reproduction import Reproduction
-
     reproduction = Reproduction.of(
         experiments=experiments,
         methods=methods,

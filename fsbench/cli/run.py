@@ -10,6 +10,10 @@ from typer import Option
 
 from fsbench.cli import flags
 from fsbench.cli.output import show, show_tables
+lazy from fsbench import runner
+lazy from fsbench.data.catalog import NeedsDownload
+lazy from fsbench.report.terminal import run_tables
+lazy from fsbench.runner.request import Request
 
 
 def run(
@@ -33,11 +37,6 @@ def run(
     dry_run: flags.DryRun = False,
 ) -> None:
     """Train what is missing, test, and print the table."""
-    from fsbench import runner
-    from fsbench.data.catalog import NeedsDownload
-    from fsbench.report.terminal import run_tables
-    from fsbench.runner.request import Request
-
     request = Request.of(
         methods=methods,
         dataset=dataset,

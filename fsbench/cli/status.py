@@ -8,6 +8,7 @@ from typing import Annotated, get_args
 from typer import Argument, Option
 
 from fsbench.cli.output import show
+lazy from fsbench.runner.ledger import State, statuses
 
 
 def status(
@@ -15,8 +16,6 @@ def status(
     as_json: Annotated[bool, Option("--json", help="Print only a JSON list, one object a job.")] = False,
 ) -> None:
     """Show which jobs are done, running, failed and waiting."""
-    from fsbench.runner.ledger import State, statuses
-
     jobs = list(statuses(out.expanduser()))
     if as_json:
         print(json.dumps([job._asdict() for job in jobs], indent=2, default=str))

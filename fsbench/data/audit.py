@@ -33,7 +33,7 @@ class Seen(NamedTuple):
     """None where only a checkpoint remembers the classes."""
 
     @classmethod
-    def of(cls, data: Dataset) -> "Seen":
+    def of(cls, data: Dataset) -> Seen:
         return cls(data.name, {entry.name: entry.split for entry in data.classes if entry.split != "test"}, data)
 
 

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from filelock import FileLock
+lazy import pooch
 
 from fsbench import progress
 from fsbench.data import store
@@ -135,7 +136,6 @@ def fetch(name: str) -> Path:
 
 def _try_each(urls: list[str], file: Remote, folder: Path) -> list[str]:
     """No failures once one address gives the file. pooch renames it into place only after the checks."""
-    import pooch
 
     def download(url: str, partial: str, _: object) -> None:
         with progress.track(f"Downloading {file.name}", file.size) as advance:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+lazy import matplotlib
+lazy from matplotlib.ft2font import FT2Font
 
 from fsbench.data.samples import Collection, Sample
 from fsbench.data.splits.own import seeded_split
@@ -52,8 +54,6 @@ class Glyph(NamedTuple):
 
 
 def collect() -> Collection:
-    from matplotlib.ft2font import FT2Font
-
     paths = list(map(font_path, FONTS))
     covered = {path: FT2Font(path).get_charmap() for path in paths}
     samples = []
@@ -65,8 +65,6 @@ def collect() -> Collection:
 
 
 def font_path(name: str) -> str:
-    import matplotlib
-
     return str(Path(matplotlib.get_data_path(), "fonts", "ttf", f"{name}.ttf"))
 
 

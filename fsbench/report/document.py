@@ -52,7 +52,7 @@ class Plot(NamedTuple):
     name: str
     title: str
     caption: str
-    draw: Callable[["Figure"], None]
+    draw: Callable[[Figure], None]
 
 
 class Section(NamedTuple):

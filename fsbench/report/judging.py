@@ -50,7 +50,7 @@ def weigh(subject: Runs, rivals: Sequence[Runs], lead: Callable[[Values, Values]
     shared = sorted(set(subject).intersection(*rivals))
     count = len(shared) or min(map(len, everyone))  # Methods that share no seed are paired in order.
     own, *others = (np.stack([runs[seed] for seed in shared or sorted(runs)[:count]]) for runs in everyone)
-    leads = [list(map(lead, own, other)) for other in others]
+    leads = [list(map(lead, own, other, strict=True)) for other in others]
     if count >= SEEDS_FOR_A_VERDICT:
         # Every seed meets the same episodes, so the seeds' interval cannot see a lucky draw of those.
         leads = [

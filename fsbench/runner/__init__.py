@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+lazy import pandas
+
 from fsbench import progress
 from fsbench.arguments import Place
 from fsbench.runner.request import Request
+lazy from fsbench.runner import executors
+lazy from fsbench.runner.planning import plan_jobs
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
-
     from fsbench.runner.executors import Outcome
     from fsbench.runner.job import Job
 
@@ -37,7 +39,7 @@ def run(
     workers: int | None = None,
     slurm: Mapping[str, Any] | None = None,
     quiet: bool = False,
-) -> "DataFrame":
+) -> pandas.DataFrame:
     """Train what is missing, test it, and return one row a cell. The arguments are those of `fsbench run`.
 
     The defaults are 5-way, 1-shot and 5-shot, and seed 0. `settings` is `--set`: {"train.steps": 500}.
@@ -47,8 +49,6 @@ def run(
         outcome = execute(plan(request))
     outcome.raise_failures()
     rows = [result.row() for result in outcome.results]
-    import pandas
-
     return pandas.DataFrame(rows).astype({"k": "Int64", "train_k": "Int64", "seed": "Int64"})
 
 
@@ -59,17 +59,13 @@ def load_engine() -> None:
         import_module("fsbench.runner.planning")
 
 
-def plan(request: Request) -> "list[Job]":
+def plan(request: Request) -> list[Job]:
     """The request's jobs, with every check that can be made before training."""
     load_engine()
-    from fsbench.runner.planning import plan_jobs
-
     return plan_jobs(request)
 
 
-def execute(jobs: "list[Job]") -> "Outcome":
-    from fsbench.runner import executors
-
+def execute(jobs: list[Job]) -> Outcome:
     return executors.execute(jobs)
 
 

@@ -118,7 +118,7 @@ class Job:
             "episodes": self.tests[0].spec.count,
         }
 
-    def covers(self, other: "Job") -> bool:
+    def covers(self, other: Job) -> bool:
         """Whether every cell of the other job is one of this job's."""
         own, others = ({(test.data.info, test.spec, k) for test in job.tests for k in job.ks} for job in (self, other))
         return self.weights == other.weights and others <= own

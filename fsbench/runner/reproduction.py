@@ -17,6 +17,10 @@ from fsbench.options import options_of, parse_method
 from fsbench.records.folder import read_records
 from fsbench.report.document import Table
 from fsbench.runner.request import Request
+lazy from fsbench.engine.timing import Stopwatch
+lazy from fsbench.plugins import load_plugin
+lazy from fsbench.registry import find_entry
+lazy from fsbench.report.writing import PAGE, write
 
 if TYPE_CHECKING:
     from fsbench.runner.executors import Outcome
@@ -61,11 +65,11 @@ def reproduce(
 @dataclass(frozen=True)
 class Reproduction:
     experiments: list[Experiment]
-    jobs: "list[Job]"
+    jobs: list[Job]
     out: Path
 
     @classmethod
-    def of(cls, **arguments: Any) -> "Reproduction":
+    def of(cls, **arguments: Any) -> Reproduction:
         """Every job, checked. What is not part of the choice of experiments is passed on to each request."""
         choice = Choice.checked({name: arguments.pop(name) for name in Choice.model_fields})
         experiments = load_experiments(choice.experiments)
@@ -89,14 +93,10 @@ class Reproduction:
 
     @property
     def page(self) -> Path:
-        from fsbench.report.writing import PAGE
-
         return self.out / "report" / PAGE
 
     def outline(self) -> Iterator[str]:
         """A line for each model, and the total."""
-        from fsbench.engine.timing import Stopwatch
-
         stopwatch, total = Stopwatch(self.jobs[0].setup.device), 0.0
         trained: set[Path] = set()
         for job in self.jobs:
@@ -113,10 +113,8 @@ class Reproduction:
             + f" In all {_about(total)}, one at a time here." * bool(total)
         )
 
-    def report(self, outcome: "Outcome") -> list[Table]:
+    def report(self, outcome: Outcome) -> list[Table]:
         """Report on the whole results folder, and return the tables of what was asked for."""
-        from fsbench.report.writing import write
-
         if not (keys := {result.record.key for result in outcome.results}):
             return []
         asked = {experiment.name for experiment in self.experiments if experiment.of_paper}
@@ -159,9 +157,6 @@ def _shown_methods(experiment: Experiment, wanted: list[str]) -> list[str]:
 
 def _by_k(request: Request) -> Iterator[Request]:
     """The same cells, each from a model that was trained with its k."""
-    from fsbench.plugins import load_plugin
-    from fsbench.registry import find_entry
-
     for plugin in request.plugins:
         load_plugin(plugin)
     for method in request.methods:
@@ -171,7 +166,7 @@ def _by_k(request: Request) -> Iterator[Request]:
         yield request.model_copy(update=trained)
 
 
-def _merged(jobs: "list[Job]") -> "list[Job]":
+def _merged(jobs: list[Job]) -> list[Job]:
     """Without any job whose cells another has: one search gives k = 1 and 3 along with 5 and 7."""
     kept: list[Job] = []
     for job in jobs:

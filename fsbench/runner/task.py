@@ -11,6 +11,7 @@ from fsbench.errors import JobError, UsageError
 from fsbench.provenance import PLUGIN_PREFIX
 from fsbench.runner.ledger import Sheet
 from fsbench.runner.request import Request
+lazy from fsbench.runner.attempt import attempt
 
 if TYPE_CHECKING:
     from fsbench.runner.job import Job
@@ -25,7 +26,7 @@ class Task:
     search_path: list[str]
 
     @classmethod
-    def of(cls, job: "Job", device: str) -> Self:
+    def of(cls, job: Job, device: str) -> Self:
         places = job.method.registrations
         if any(place.module == "__main__" or place.file is None for place in places):
             raise UsageError(
@@ -42,13 +43,11 @@ class Task:
         except Exception as error:
             self.sheet.fail(str(error))
             raise
-        from fsbench.runner.attempt import attempt
-
         with progress.silenced(True):  # The job's log has every line.
             if attempt(job):
                 sys.exit(1)
 
-    def _plan(self) -> "Job":
+    def _plan(self) -> Job:
         runner.load_engine()
         for module in self.modules:
             import_module(module)

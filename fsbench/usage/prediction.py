@@ -2,20 +2,18 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 from pydantic import Field
+lazy import pandas
 
 from fsbench import progress
 from fsbench.arguments import Paths, Place, UserPath
 from fsbench.data.loose import find_examples, find_images, name_of, read_pixels
 from fsbench.errors import UsageError
 from fsbench.usage.model import Model, ModelRequest, Pixels
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 QUERIES_AT_ONCE = 256
 MOST_TRANSDUCTIVE_IMAGES = 5000
@@ -35,13 +33,11 @@ def predict(
     plugins: Place | Iterable[Place] = (),
     device: str = "auto",
     quiet: bool = False,
-) -> "DataFrame":
+) -> pandas.DataFrame:
     """One row an image, with its label and every class's score. The arguments are those of `fsbench predict`."""
     request = PredictionRequest.checked({name: value for name, value in locals().items() if name != "quiet"})
     with progress.silenced(quiet):
         rows = label_images(request)
-    import pandas
-
     return pandas.DataFrame(rows)
 
 

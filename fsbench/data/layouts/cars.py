@@ -6,6 +6,8 @@ Their train and test halves divide images, not classes, so both are merged.
 from io import BytesIO
 from typing import Any
 
+lazy from scipy.io import loadmat
+
 from fsbench.data.layouts.common import find, parsing, require_listed
 from fsbench.data.samples import Sample
 from fsbench.data.sources import Files
@@ -46,7 +48,5 @@ def _annotated(files: Files, index: str, class_names: Any, path_field: str, fold
 
 
 def _load(files: Files, name: str, variable: str) -> Any:
-    from scipy.io import loadmat
-
     with parsing(name):
         return loadmat(BytesIO(files[name].read()), squeeze_me=True)[variable]

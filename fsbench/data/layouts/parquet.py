@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
+lazy import pyarrow
+lazy from pyarrow.parquet import ParquetFile
+
 from fsbench import progress
 from fsbench.data.blobs import Blob, Spool
 from fsbench.data.identity import Split
@@ -46,9 +49,6 @@ def _split_of(name: str) -> Split | None:
 
 
 def _rows(blob: Blob) -> Iterator[tuple[bytes, str]]:
-    import pyarrow
-    from pyarrow.parquet import ParquetFile
-
     with pyarrow.memory_map(blob.path) as mapped:
         mapped.seek(blob.offset)
         table = ParquetFile(pyarrow.BufferReader(mapped.read_buffer(blob.size)))

@@ -74,7 +74,7 @@ def _float(table: Table, continued: bool) -> Iterator[str]:
     yield from _groups(table)
     yield _line(escape(header.title) for header in table.headers)
     yield r"\midrule"
-    yield from (_line(map(_entry, table.headers, row)) for row in table.rows)
+    yield from (_line(map(_entry, table.headers, row, strict=True)) for row in table.rows)
     yield r"\bottomrule"
     yield r"\end{tabular}}"
     if table.notes:

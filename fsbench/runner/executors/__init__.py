@@ -9,6 +9,7 @@ from fsbench.errors import JobError
 from fsbench.runner.attempt import attempt
 from fsbench.runner.job import Job, Result
 from fsbench.runner.ledger import is_held
+lazy from fsbench.runner.executors import local, slurm
 
 
 class Outcome(NamedTuple):
@@ -49,12 +50,8 @@ def execute(jobs: list[Job]) -> Outcome:
 def _run(jobs: list[Job]) -> Iterator[tuple[Job, str | None]]:
     request = jobs[0].request
     if request.executor == "slurm":
-        from fsbench.runner.executors import slurm
-
         return slurm.run(jobs, request)
     if request.executor == "local":
-        from fsbench.runner.executors import local
-
         return local.run(jobs, request)
     return _run_here(list(jobs))
 

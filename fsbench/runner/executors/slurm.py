@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
+lazy import submitit
+lazy from submitit.helpers import DelayedSubmission
+
 from fsbench import progress
 from fsbench.errors import JobError, UsageError
 from fsbench.runner.job import Job
@@ -33,8 +36,6 @@ class Requeued:
 
     def checkpoint(self) -> Any:
         """submitit requeues on a time-out only what has this method. The training has saved itself by then."""
-        from submitit.helpers import DelayedSubmission
-
         return DelayedSubmission(self)
 
 
@@ -88,8 +89,6 @@ def run(jobs: list[Job], request: Request) -> Iterator[tuple[Job, str | None]]:
 
 
 def _submit(jobs: list[Job], request: Request) -> dict[Job, str]:
-    import submitit
-
     # To submitit, % starts a placeholder.
     if "%" in str(folder := request.out.absolute() / "slurm"):
         raise UsageError(f"Slurm cannot write its logs to {folder}. Choose an --out without a %.")
