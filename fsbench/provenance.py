@@ -18,7 +18,7 @@ from contextlib import suppress
 from functools import cache, partial
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import CodeType, FrameType
+from types import CodeType, FrameType, LazyImportType
 from typing import NamedTuple, Self, cast
 
 from fsbench.errors import UsageError
@@ -185,5 +185,7 @@ def _plain_values(part: Callable[..., object]) -> Iterator[str]:
             used = inspect.getclosurevars(function)
             values += [*used.nonlocals.items(), *used.globals.items(), *enumerate(function.__defaults__ or ())]
     for name, value in values:
+        with suppress(ImportError):  # Or the digest would change when the method first uses the name.
+            value = value.resolve() if isinstance(value, LazyImportType) else value
         if isinstance(value, int | float | str) and not str(name).startswith("__"):
             yield f"{name}={value!r}"

@@ -208,3 +208,13 @@ def test_source_is_spelt_alike_in_every_python():
         "JoinedStr(values=[FormattedValue(value=Call(func=Name(id='g',ctx=Load()),args=[Constant(value='a'),"
         "Constant(value=0)]),conversion=-1)]))])])"
     )
+
+
+def test_a_lazily_imported_value_counts_the_same_before_and_after_its_use(tmp_path):
+    source = "lazy from scales import SCALE\n" + COSINE.replace("10 *", "SCALE *")
+    write_files(tmp_path, {"scales.py": "SCALE = 10", "mine.py": source})
+    code = "from fsbench.plugins import load_plugin; from fsbench.registry import MethodSpec; import pathlib, sys\n"
+    code += "load_plugin(pathlib.Path('mine.py')); before = MethodSpec.of('cosine', {})\n"
+    code += "assert sys.modules[before.entry.cls.__module__].SCALE == 10\n"
+    code += "print(before.source_digest == MethodSpec.of('cosine', {}).source_digest)"
+    assert python(code).strip() == "True"
