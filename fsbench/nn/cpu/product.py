@@ -4,6 +4,7 @@ Every matrix has contiguous rows. Those of `right` and `out` are a multiple of L
 """
 
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 from numba import types
@@ -30,7 +31,7 @@ def add_outer_products(_: Any, left: Any, right: Any, out: Any) -> Any:
 
 def _emit_product(context: Any, builder: Any, signature: Any, values: Any, transposed: bool) -> Any:
     vectors = Vectors(context, builder)
-    left, right, out = map(vectors.matrix, signature.args, values, strict=True)
+    left, right, out = starmap(vectors.matrix, zip(signature.args, values, strict=True))  # noqa: RUF058
     height, width = cgutils.unpack_tuple(builder, out.shape)
     number = height.type
 
