@@ -1,7 +1,6 @@
 """Weights on disk: safetensors files that carry their method, options and preprocessing, or an author's own file."""
 
 import hashlib
-import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -15,6 +14,7 @@ from torch import Tensor
 
 from fsbench.data.identity import Split
 from fsbench.engine.devices import seeded
+from fsbench.engine.old_torch_files import MAGIC, read_old_torch_file
 from fsbench.errors import UsageError
 from fsbench.method import Method
 from fsbench.records.schema import MethodInfo, Training
@@ -120,9 +120,11 @@ def _read_own(path: Path) -> Checkpoint:
 
 
 def _read_foreign(path: Path) -> Checkpoint:
+    with path.open("rb") as file:
+        is_old = file.read(len(MAGIC)) == MAGIC
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, OSError, ValueError) as error:
+        content = read_old_torch_file(path.read_bytes()) if is_old else torch.load(path, "cpu", weights_only=True)
+    except Exception as error:  # A damaged pickle can fail in any way.
         raise UsageError(f"{path} is not a whole checkpoint of plain tensors, so it was not opened.") from error
     state = content.get("state_dict", content) if isinstance(content, dict) else None
     is_state = isinstance(state, dict) and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in state.items())

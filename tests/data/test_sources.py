@@ -89,4 +89,4 @@ def test_a_compressed_archive_is_read_once(tmp_path):
     path = write_archive(Path("large.tar.gz"), {f"c/{i}.png": os.urandom(1 << 19) for i in range(20)})
     before = bytes_read()
     assert len(sources.list_files(path, tmp_path)) == 20
-    assert bytes_read() - before < 1.2 * path.stat().st_size
+    assert bytes_read() - before < 1.5 * path.stat().st_size  # Each header costs a buffer of 128 KiB.

@@ -42,9 +42,14 @@ def test_damage_is_named(checkpoint, harm):
         fsbench.load(checkpoint)
 
 
-def test_the_dn4_authors_layout_opens_with_k_3():
+both_formats = pytest.mark.parametrize("zipped", [True, False], ids=["zip", "before-1.6"])
+
+
+@both_formats
+def test_the_dn4_authors_layout_opens_with_k_3(zipped):
     theirs, images = plain.conv4().eval(), torch.rand(2, 3, 20, 20)
-    torch.save({"state_dict": theirs.state_dict(prefix="features."), "epoch_index": 3}, "authors.pth.tar")
+    state = theirs.to(memory_format=torch.channels_last).state_dict(prefix="features.")
+    torch.save({"state_dict": state, "epoch_index": 3}, "authors.pth.tar", _use_new_zipfile_serialization=zipped)
     method = fsbench.load("authors.pth.tar")
     assert method.k == 3
     torch.testing.assert_close(method.embed(images), plain.descriptors(theirs(images)))
@@ -58,8 +63,19 @@ class Touch:
 
 
 @pytest.mark.parametrize("content", [Touch(), {"state_dict": {"other.weight": torch.ones(1)}}, [1], {1: torch.ones(1)}])
-def test_other_torch_files_are_refused_and_run_no_code(content):
-    torch.save(content, "other.pt")
+@both_formats
+def test_other_torch_files_are_refused_and_run_no_code(content, zipped):
+    torch.save(content, "other.pt", _use_new_zipfile_serialization=zipped)
     with pytest.raises(fsbench.UsageError, match=r"other\.pt"):
         fsbench.load("other.pt")
     assert not Path("touched").exists()
+
+
+@both_formats
+@pytest.mark.parametrize("keep", [20, 500, -1])
+def test_an_authors_file_that_is_cut_off_is_refused(keep, zipped):
+    path = Path("authors.pth.tar")
+    torch.save(plain.conv4().state_dict(prefix="features."), path, _use_new_zipfile_serialization=zipped)
+    path.write_bytes(path.read_bytes()[:keep])
+    with pytest.raises(fsbench.UsageError, match="not a whole checkpoint"):
+        fsbench.load(path)

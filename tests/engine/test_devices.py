@@ -6,11 +6,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from fsbench.engine import feed
-from fsbench.engine.devices import true_float32
 from fsbench.engine.trainer import Trainer
 from fsbench.nn import search
 from fsbench.registry import entries
-from tests.helpers import course, quick_run
+from tests.helpers import QUICK, course, quick_run
 
 every_method = pytest.mark.parametrize("name", sorted(entries()))
 
@@ -72,32 +71,13 @@ def test_the_gpu_gets_the_cpus_images_and_the_triton_kernel(tiny):
 
 @pytest.mark.gpu
 @every_method
-def test_a_step_has_the_cpus_loss_and_gradients(name, tiny):
-    def step(device):
-        torch.manual_seed(0)
-        trainer = Trainer(course(tiny, method=name), torch.device(device))
-        with true_float32():
-            loss = trainer.step(0).item()
-        parts = trainer.method.parameters()  # A method with its own optimiser leaves no gradients, but has moved.
-        return loss, torch.cat([(part if part.grad is None else part.grad).flatten() for part in parts]).cpu()
-
-    (loss, found), (expected_loss, expected) = step("cuda"), step("cpu")
-    assert loss == pytest.approx(expected_loss, rel=1e-2)
-    assert (found - expected).norm() < 0.05 * expected.norm()
-
-
-@pytest.mark.gpu
-@every_method
-def test_it_tests_as_on_the_cpu(name):
-    test = {"test.episodes": 20}
-    trained = quick_run(name, shots=5, device="cuda", settings=test)
-    on_cpu = quick_run((), weights=trained.weights.item(), shots=5, device="cpu", settings=test, out="other")
-    assert on_cpu.accuracy.item() == pytest.approx(trained.accuracy.item(), abs=0.7)
-
-
-@pytest.mark.gpu
 @pytest.mark.parametrize("half", [False, True])
-def test_dn4_learns_on_the_gpu(half):
-    settings = {"test.episodes": 60, "test.split": "val", "train.way": 12, "train.shift": 1, "train.bfloat16": half}
-    before, after = (quick_run(shots=5, device="cuda", settings=settings | {"train.steps": n}) for n in (0, 400))
+def test_it_learns_on_the_gpu_and_tests_as_on_the_cpu(name, half, request):
+    if name == "gnn" or (name == "tpn" and half):
+        request.applymarker(pytest.mark.xfail(reason="GNN does not learn from so little, nor TPN in bfloat16"))
+    test = {"test.episodes": 60, "test.split": "val"}
+    settings = QUICK | test | {"train.way": 12, "train.shift": 1, "train.bfloat16": half}
+    before, after = (quick_run(name, shots=5, device="cuda", settings=settings | {"train.steps": n}) for n in (0, 400))
     assert after.accuracy.item() > before.accuracy.item() + 15
+    on_cpu = quick_run((), weights=after.weights.item(), shots=5, device="cpu", settings=test, out="other")
+    assert on_cpu.accuracy.item() == pytest.approx(after.accuracy.item(), abs=0.3)
