@@ -74,7 +74,9 @@ def test_the_gpu_gets_the_cpus_images_and_the_triton_kernel(tiny):
 @pytest.mark.parametrize("half", [False, True])
 def test_it_learns_on_the_gpu_and_tests_as_on_the_cpu(name, half, request):
     if name == "gnn" or (name == "tpn" and half):
-        request.applymarker(pytest.mark.xfail(reason="GNN does not learn from so little, nor TPN in bfloat16"))
+        request.applymarker(
+            pytest.mark.xfail(reason="GNN learns nothing from so little, on a CPU too; TPN has failed in bfloat16")
+        )
     test = {"test.episodes": 60, "test.split": "val"}
     settings = QUICK | test | {"train.way": 12, "train.shift": 1, "train.bfloat16": half}
     before, after = (quick_run(name, shots=5, device="cuda", settings=settings | {"train.steps": n}) for n in (0, 400))
