@@ -35,7 +35,7 @@ class LinearProbe(fsbench.Method):
             return query.new_full((len(query), len(support)), torch.nan)
         # The best weights lie in the examples' span, which has far fewer dimensions than the features.
         basis = torch.linalg.qr(examples.mT).Q
-        regression = LogisticRegression(C=1 / self.regulariser, max_iter=1000)
+        regression = LogisticRegression(alpha=self.regulariser, max_iter=1000)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # It doubts labels that never repeat.
             regression.fit((examples @ basis).numpy(), support_labels(support).cpu().numpy())
         weights, bias = basis @ torch.from_numpy(regression.coef_).mT, torch.from_numpy(regression.intercept_)

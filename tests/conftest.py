@@ -24,6 +24,12 @@ def pytest_addoption(parser):
     parser.addoption("--episodes", type=int, default=600, help="The length of a benchmark's test.")
 
 
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):  # Workers that each took every core would spin against each other.
+        os.environ["OMP_NUM_THREADS"] = "1"
+        torch.set_num_threads(1)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and item.config.option.device != "cuda":
         pytest.skip("needs --device cuda")

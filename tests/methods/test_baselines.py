@@ -92,7 +92,7 @@ def test_matching_nets_full_context_trains_both_lstms():
 @pytest.mark.parametrize("way", [2, 4])
 def test_the_probe_is_scikit_learns_logistic_regression(way):
     support, query = features(50, way=way)
-    fitted = LogisticRegression(C=10, tol=1e-8).fit(normalize(support.flatten(0, 1)), labels_of(support))
+    fitted = LogisticRegression(alpha=0.1, tol=1e-8).fit(normalize(support.flatten(0, 1)), labels_of(support))
     found = create_method("linear-probe", regulariser=0.1).score(support, query).softmax(1)
     np.testing.assert_allclose(found, fitted.predict_proba(normalize(query)), atol=2e-3)
 

@@ -95,9 +95,10 @@ def test_gradients_of_the_images_and_torch_func_work(networks):
 def test_training_gives_the_same_bits_on_any_number_of_threads():
     maps, filters = torch.randn(9, 32, 20, 20), torch.randn(32, 32, 3, 3, requires_grad=True)
     before, found = torch.get_num_threads(), []
-    for threads in (1, before):
+    for threads in (1, 2):
         torch.set_num_threads(threads)
         found.append(with_gradients(winograd_convolution(maps, filters), filters))
+    torch.set_num_threads(before)
     assert_near(*found, tolerance=0)
 
 
