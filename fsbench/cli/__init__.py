@@ -31,10 +31,16 @@ app.add_typer(episodes.app, name="episodes")
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # Or Python's exit searches all of torch's objects for garbage.
+    atexit.register(_hasten_exit)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that workers are waited for.
     try:
         app(prog_name="fsbench")
     except (UsageError, OSError, JobError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1 if isinstance(error, JobError) else 2)
+
+
+def _hasten_exit() -> None:
+    """Spare Python its search of torch's objects for garbage. Triton would list its own as leaks, at length."""
+    if "triton" not in sys.modules:
+        gc.freeze()

@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 from io import StringIO
 from pathlib import Path
 
@@ -100,3 +102,9 @@ def test_progress_shows_the_time_left(monkeypatch, terminal):
     shown = progress.console.file.getvalue()
     assert all(part in shown for part in ("Work [b]", "25%", "left"))
     assert ("\x1b" in shown) == terminal
+
+
+def test_a_training_ends_without_a_list_of_leaks():
+    settings = [f"--set={key}={value}" for key, value in QUICK.items()]
+    command = [sys.executable, "-m", "fsbench", "run", "--methods=protonet", "--dataset=tiny", "--shots=1", *settings]
+    assert "leaked" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
