@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +26,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
     if hasattr(config, "workerinput"):  # Workers that each took every core would spin against each other.
         os.environ["OMP_NUM_THREADS"] = "1"
         torch.set_num_threads(1)

@@ -16,14 +16,6 @@ CPU, SNAPSHOT = torch.device("cpu"), Path("model.state")
 SETTINGS = QUICK | {"train.steps": 9, "val.rounds": 3, "val.keep": "best", "train.sampled_descriptors": 9}
 
 
-@pytest.fixture(autouse=True)
-def heeds_ctrl_c():
-    """A shell's background job starts with SIGINT ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def outcome(plan, snapshot=SNAPSHOT):
     method, summary = training.train(plan, CPU, snapshot=snapshot)
     weights = {name: part.flatten().tolist() for name, part in method.state_dict().items()}
