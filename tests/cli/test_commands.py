@@ -105,6 +105,5 @@ def test_progress_shows_the_time_left(monkeypatch, terminal):
 
 
 def test_a_training_ends_without_a_list_of_leaks():
-    settings = [f"--set={key}={value}" for key, value in QUICK.items()]
-    command = [sys.executable, "-m", "fsbench", "run", "--methods=protonet", "--dataset=tiny", "--shots=1", *settings]
+    command = [sys.executable, "-m", "fsbench", *RUN.split(), "--methods=protonet", "--shots=1"]
     assert "leaked" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr

@@ -86,7 +86,8 @@ def test_a_compressed_archive_is_read_once(tmp_path):
     def bytes_read():
         return int(Path("/proc/self/io").read_text().split()[1])
 
-    path = write_archive(Path("large.tar.gz"), {f"c/{i}.png": os.urandom(1 << 19) for i in range(20)})
+    # Members far larger than the buffer of 128 KiB that each header costs.
+    path = write_archive(Path("large.tar.gz"), {f"c/{i}.png": os.urandom(1 << 21) for i in range(20)})
     before = bytes_read()
     assert len(sources.list_files(path, tmp_path)) == 20
-    assert bytes_read() - before < 1.5 * path.stat().st_size  # Each header costs a buffer of 128 KiB.
+    assert bytes_read() - before < 1.2 * path.stat().st_size
