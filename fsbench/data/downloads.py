@@ -136,6 +136,7 @@ def fetch(name: str) -> Path:
 
 def _try_each(urls: list[str], file: Remote, folder: Path) -> list[str]:
     """No failures once one address gives the file. pooch renames it into place only after the checks."""
+
     def download(url: str, partial: str, _: object) -> None:
         with progress.track(f"Downloading {file.name}", file.size) as advance:
             pooch.HTTPDownloader(progressbar=_Meter(advance), chunk_size=1 << 18, timeout=60)(url, partial, None)
