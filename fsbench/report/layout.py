@@ -36,7 +36,8 @@ def _grids_of(experiment: Experiment, study: Study) -> Iterator[Grid]:
         kept = {row: s for row, s in scores.items() if _fits(experiment, column) and _belongs(experiment, row, s)}
         if any(not score.cell.imported for score in kept.values()):
             groups[Group(column.conditions, column.trained_on if experiment.test_on else None)][column] = kept
-    for group, columns in groups.items():
+    # The fullest comes first, as the others are most often variations on a few of its cells.
+    for group, columns in sorted(groups.items(), key=lambda item: -sum(map(len, item[1].values()))):
         panels = []
         for test_on in experiment.test_on or experiment.datasets:
             own = {column: scores for column, scores in columns.items() if column.tested_on.name == test_on}

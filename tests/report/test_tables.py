@@ -98,6 +98,15 @@ def test_two_meanings_of_one_protocols_name_are_spelled_out():
     assert all(f"Protocol: fast (train.shift={shift})." in page for shift in (3, 6))
 
 
+@pytest.mark.parametrize(("fuller", "other"), [(3, 6), (6, 3)])
+def test_an_experiments_fullest_section_comes_first(fuller, other):
+    record("dn4", settings={"shift": other})
+    for label in ("dn4", "ldca"):
+        record(label, settings={"shift": fuller})
+    page = (report() / "report.md").read_text()
+    assert page.index(f"train.shift={fuller}") < page.index(f"train.shift={other}")
+
+
 def test_factors_that_the_user_gave_make_rows_and_a_methods_own_do_not():
     record("ldca", 70, data="own", settings={"rate_factor": 0.5})
     for factor in (1.0, 2.0):
