@@ -82,6 +82,10 @@ class Course:
             return full
         return min(full, max(SMALLEST_SIZE, 4 * math.ceil(full / 8)))
 
+    def pixels_at(self, step: int) -> int:
+        """Of one image. A step's time grows with them."""
+        return self.size_at(self.episodes_of(step)[0]) ** 2
+
 
 def plan_course(method: MethodSpec, data: Dataset, protocol: Protocol, seed: int, way: int, shot: int) -> Course:
     """The training that a test at `way` and `shot` calls for. Tests that can share a model get equal keys."""

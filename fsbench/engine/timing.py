@@ -31,7 +31,7 @@ class Stopwatch:
 
     def training(self, course: Course, done: int) -> float:
         spec, total = course.episodes.spec, 0.0
-        sizes = {step: course.size_at(course.episodes_of(step)[0]) for step in range(done, course.steps)}
+        sizes = {step: course.pixels_at(step) for step in range(done, course.steps)}
         for size, steps in Counter(sizes.values()).items():
             shape = "step", course.method.label, size, spec.way, spec.shot, spec.queries
             if shape not in self._seconds:

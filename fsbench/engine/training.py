@@ -35,7 +35,8 @@ def train(
         history = state.history
         if history.step:
             progress.say(f"Continuing {title} from step {history.step:,}")
-        with progress.track(f"Training {title}", course.steps - history.step) as advance:
+        work = sum(map(course.pixels_at, range(history.step, course.steps)))
+        with progress.track(f"Training {title}", work) as advance:
             for stop in stops[len(history.curve) :]:
                 while history.step < stop:  # Again only if a signal's handler lets the work go on.
                     state.learn_until(stop, advance)
@@ -83,8 +84,8 @@ class _Training:
         with holding_signals() as signals:
             while True:
                 unread.append(self.trainer.step(history.step))
+                advance(self.trainer.course.pixels_at(history.step))
                 history.step += 1
-                advance(1)
                 ends = history.step == stop or bool(signals)
                 saves = ends or time.monotonic() - self._saved >= SECONDS_BETWEEN_SAVES
                 if saves or history.step % STEPS_BETWEEN_CHECKS == 0:

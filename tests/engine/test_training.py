@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,14 @@ def test_the_selected_state_is_the_one_kept(tiny, monkeypatch, keep, step):
     method, summary = training.train(course(tiny, settings=settings), CPU)
     assert ([point.step for point in summary.curve], summary.kept_step) == ([2, 4, 6], step)
     assert [torch.equal(method.backbone[0].conv.weight, state) for state in states] == [s == step for s in (2, 4, 6)]
+
+
+def test_the_time_left_allows_for_the_larger_images_to_come(monkeypatch, capsys):
+    monkeypatch.setattr("fsbench.progress.SECONDS_BETWEEN_LINES", 0)
+    settings = QUICK | {"train.steps": 5, "train.small_fraction": 0.8, "val.episodes": 0}
+    planned = course(added(class_files(12, 4), size=88), method="protonet", settings=settings)
+    training.train(planned, CPU)
+    assert re.findall(r"Training .*: (\d+)%, \S+ left", capsys.readouterr().err) == ["12", "25", "38", "50"]
 
 
 def test_training_never_reads_a_test_image(tiny, monkeypatch):
