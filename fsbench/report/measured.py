@@ -7,7 +7,7 @@ import numpy as np
 
 from fsbench.errors import some
 from fsbench.records.statistics import Estimate, holm, leaders, t_estimate
-from fsbench.report.captions import conditions
+from fsbench.report.captions import NAMED_AT_MOST, conditions
 from fsbench.report.document import MISSING, Entry, Header, Table, interval, matrix, transposed
 from fsbench.report.grids import Grid, Panel
 from fsbench.report.scores import Row, Score
@@ -147,17 +147,25 @@ def _episodes(grid: Grid) -> int:
     return grid.scores[0].cell.episodes.count
 
 
+def _notes_on_seeds(grid: Grid) -> Iterator[str]:
+    counts = sorted({len(score.runs) for score in grid.scores})
+    fewest = "one training run" if counts[0] == 1 else f"{counts[0]} training seeds"
+    more = dict.fromkeys(
+        f"{row.title} on {score.cell.test_data.title} ({len(score.runs)} seeds)"
+        for row in grid.rows
+        for score in _scores_of(grid, row)
+        if len(score.runs) > counts[0]
+    )
+    yield f"Each figure is from {fewest}" + (f", except for {some(list(more), NAMED_AT_MOST)}." if more else ".")
+    if counts[-1] > 1:
+        yield "Seeds are averaged within each episode, and their spread has a table of its own."
+
+
 def _notes_on_rows(grid: Grid) -> Iterator[str]:
     yield from note_on_k(grid)
     if any(len(panel.scores) > 1 for panel in grid.panels) and not any(map(grid.references, grid.panels)):
         yield f"There are no paired differences, as the reference, {grid.reference}, is not here."
-    if (counts := sorted({len(score.runs) for score in grid.scores})) == [1]:
-        yield "Each figure is from one training run."
-    else:
-        yield (
-            f"Each figure is the mean of {' or '.join(map(str, counts))} training seeds, taken within each episode. "
-            "Their spread has a table of its own."
-        )
+    yield from _notes_on_seeds(grid)
     replaced = [row for row in grid.rows if any(score.replaced for score in _scores_of(grid, row))]
     if replaced:
         titles = ", ".join(dict.fromkeys(row.title for row in replaced))

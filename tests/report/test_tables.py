@@ -49,6 +49,14 @@ def test_seeds_are_averaged_within_episodes_and_their_spread_stands_apart():
     (spread,) = table("table2-fast-seeds")
     assert float(spread["cub, 1-shot, sd"]) == pytest.approx(runs.mean(1).std(ddof=1))
     assert spread["cub, 1-shot, seeds"] == "3"
+    assert "Each figure is from 3 training seeds. Seeds are averaged" in text("table2-fast")
+
+
+def test_a_caption_names_the_figures_that_have_more_seeds():
+    for method, data, seed in [("dn4", "cub", 0), ("dn4", "cub", 1), ("dn4", "dogs", 0), ("ldca", "cub", 0)]:
+        record(method, data=data, seed=seed)
+    report()
+    assert "Each figure is from one training run, except for DN4 on cub (2 seeds). Seeds are" in text("table2-fast")
 
 
 def test_differences_are_paired_and_corrected():
