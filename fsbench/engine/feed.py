@@ -1,6 +1,5 @@
 """Training's input. The host only draws an episode's numbers, so every device meets the same episodes."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,9 @@ class Feed:
             torch.from_numpy(data.images(self._numbers)).to(device) if fits and device.type != "cpu" else None
         )
 
+    def inputs(self, number: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        return self.images(number), self.classes(number), *self.roles(number)
+
     def images(self, number: int) -> Tensor:
         """An episode's images, class by class, augmented."""
         episodes, settings = self._course.episodes, self._settings
@@ -46,14 +48,15 @@ class Feed:
         """The number of each of an episode's classes, among the training classes."""
         return self._upload(np.searchsorted(self._class_ends, self._course.episodes.draw(number)[:, 0], side="right"))
 
-    def roles(self, number: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """For each rotation of support and query, the images' places as `line_up` orders them, and the labels."""
+    def roles(self, number: int) -> tuple[Tensor, Tensor]:
+        """A row for each rotation of support and query: the images' places as `line_up` orders them, and the labels."""
         episodes, rotations = self._course.episodes, self._course.rotations
         episode = episodes.draw(number)
-        places = {image: place for place, image in enumerate(episode.flat)}
-        for turn in range(rotations):
-            numbers, labels = line_up(np.roll(episode, turn * episode.shape[1] // rotations, 1), episodes.spec.shot)
-            yield self._upload(np.array([places[image] for image in numbers])), self._upload(labels)
+        place_of = {image: place for place, image in enumerate(episode.flat)}
+        turned = (np.roll(episode, turn * episode.shape[1] // rotations, 1) for turn in range(rotations))
+        lines, labels = zip(*(line_up(each, episodes.spec.shot) for each in turned), strict=True)
+        places = [[place_of[image] for image in line] for line in lines]
+        return self._upload(np.array(places)), self._upload(np.array(labels))
 
     def _upload(self, array: NDArray[Any]) -> Tensor:
         return upload(array, self._device)

@@ -26,7 +26,7 @@ class Muon(torch.optim.Optimizer):
                 )
                 update = _orthogonalised(part.grad.lerp(momentum, MOMENTUM).flatten(1))
                 size = group["lr"] * math.sqrt(max(1, update.shape[0] / update.shape[1]))
-                part.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.reshape(part.shape), alpha=size)
+                part.mul_(1 - group["lr"] * group["weight_decay"]).sub_(size * update.reshape(part.shape))
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:

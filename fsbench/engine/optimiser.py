@@ -22,7 +22,7 @@ def schedule(settings: TrainSettings, step: int, steps: int, episodes_per_step: 
 class Optimiser:
     """Muon on convolution filters where the protocol asks for it, and AdamW on all else."""
 
-    def __init__(self, model: nn.Module, settings: TrainSettings) -> None:
+    def __init__(self, model: nn.Module, settings: TrainSettings, replayed: bool = False) -> None:
         layers = list(model.modules())
         filters = {
             layer.weight
@@ -41,10 +41,18 @@ class Optimiser:
         if settings.muon_learning_rate and (matrices := [part for part in trained if part in filters]):
             self._optimisers.append(Muon(matrices, settings.muon_learning_rate, settings.weight_decay))
         self._rates = [group["lr"] for group in self._groups()]
+        self._replayed = replayed
+        if replayed:  # A graph reads a tensor at each replay, but keeps a number as it was recorded.
+            for group in self._groups():
+                group["lr"] = torch.zeros((), device=trained[0].device)
 
-    def step(self, factor: float) -> None:
+    def set_rates(self, factor: float) -> None:
         for group, rate in zip(self._groups(), self._rates, strict=True):
-            group["lr"] = rate * factor
+            group["lr"] = group["lr"].fill_(rate * factor) if self._replayed else rate * factor
+
+    def step(self) -> None:
+        for group in self._groups():  # torch demands this flag in a recording, and warns of it outside one.
+            group["capturable"] = self._replayed and torch.cuda.is_current_stream_capturing()
         for optimiser in self._optimisers:
             optimiser.step()
 

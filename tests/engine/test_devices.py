@@ -1,14 +1,20 @@
 """The GPU path. Without a GPU, torch's meta device stands in: it holds no values, so none can be read."""
 
+from copy import deepcopy
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from fsbench.engine import feed
+from fsbench.engine.devices import seeded, true_float32
+from fsbench.engine.replay import REPLAYABLE
 from fsbench.engine.trainer import Trainer
+from fsbench.method import Method
 from fsbench.nn import search
-from fsbench.registry import entries
+from fsbench.options import parse_method
+from fsbench.registry import MethodSpec, entries
 from tests.helpers import QUICK, course, quick_run
 
 every_method = pytest.mark.parametrize("name", sorted(entries()))
@@ -59,6 +65,35 @@ def test_a_step_never_waits_for_the_gpu(name, tiny):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert loss.isfinite()
+
+
+def test_the_list_of_replayable_source_has_no_stale_digest():
+    """After an edit, drop the digest. List the new one once the next test passes with it on a GPU."""
+    classes = {name: entry.cls for name, entry in entries().items() if entry.cls.training_step is Method.training_step}
+    assert {MethodSpec.of(name, {}).source_digest for name in classes} >= REPLAYABLE
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", [*sorted(entries()), "dn4:backbone=resnet12", "ldca:dropout=0.1"])
+def test_replayed_steps_equal_plain_ones(name, tiny, monkeypatch):
+    """Through a warm-up and the freezing of BatchNorm. Each step starts from the same state."""
+    settings = QUICK | {"train.steps": 40, "train.freeze_norm_after": 4, "train.sampled_descriptors": 8}
+    (name, options), device = parse_method(name), torch.device("cuda")
+    planned = course(tiny, method=name, settings=settings, **options)
+    with seeded(0, device), true_float32():
+        replayed = Trainer(planned, device)
+        monkeypatch.setattr("fsbench.engine.trainer.REPLAYABLE", set())
+        plain = Trainer(planned, device)
+        for number in range(8):
+            before = deepcopy(replayed.state())
+            loss, after = replayed.step(number), replayed.state()
+            plain.restore(deepcopy(before))
+            torch.testing.assert_close(plain.step(number), loss, atol=1e-4, rtol=1e-3)
+            start, ours, theirs = (
+                torch.cat([state["weights"][key].flatten() for key, _ in plain.method.named_parameters()])
+                for state in (before, after, plain.state())
+            )
+            assert (ours - theirs).norm() < 0.1 * (theirs - start).norm()
 
 
 @pytest.mark.gpu

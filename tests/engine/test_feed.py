@@ -40,7 +40,7 @@ def test_early_steps_get_smaller_images(full, small):
 
 def test_two_rotations_make_every_image_a_support_image_and_a_query(tiny):
     settings = QUICK | {"train.rotations": 2, "train.shot": 2, "train.queries": 2}
-    roles = list(Feed(course(tiny, settings=settings), CPU).roles(0))
+    roles = list(zip(*Feed(course(tiny, settings=settings), CPU).roles(0), strict=True))
     for places, labels in roles:
         assert (places // 4).tolist() == [*np.repeat(range(6), 2), *labels.tolist()]
         assert sorted(places.tolist()) == list(range(24))
