@@ -78,7 +78,7 @@ def second_order_step(dataset, device, on_plain_backbone=False):
     trainer = Trainer(course, torch.device(device))
     if on_plain_backbone:
         trainer.method.backbone = plain.copy_of(trainer.method.backbone, pools=4).to(device)
-        trainer.optimiser = Optimiser(trainer.method, course.settings.train)
+        trainer.optimiser, trainer._replay = Optimiser(trainer.method, course.settings.train), None
     return _warmed_up(lambda: trainer.step(course.steps - 1), device)
 
 

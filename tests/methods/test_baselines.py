@@ -208,7 +208,7 @@ def test_matching_net_is_tested_at_the_scale_that_trained_it():
 def test_the_rate_halves_after_as_many_episodes_however_many_a_step_takes(tiny, monkeypatch):
     settings = {"train.steps": 16, "train.halve_every": 8, "train.one_shot_queries": 1, "val.episodes": 0}
     trainer, factors = Trainer(course(tiny, "paper", "meta-sgd", settings=settings), CPU), []
-    monkeypatch.setattr(trainer.optimiser, "step", factors.append)
+    monkeypatch.setattr(trainer.optimiser, "set_rates", factors.append)
     for number in range(trainer.course.steps):
         trainer.step(number)
     assert factors == [1, 1, 0.5, 0.5]
